@@ -1,0 +1,1 @@
+"""Photos, labels and tables: everything that touches users' files."""

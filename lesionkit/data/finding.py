@@ -1,0 +1,130 @@
+"""Finding photos on disk, and naming them."""
+
+import os
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+from natsort import natsorted
+
+from lesionkit.data.output import STATE_FOLDER
+from lesionkit.data.photos import Photo
+from lesionkit.errors import InputError
+from lesionkit.regions import Pixels
+
+SUFFIXES = {".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff", ".bmp", ".avif", ".heic", ".heif"}
+
+PathLike = str | os.PathLike[str]
+Photos = PathLike | Pixels | Sequence[PathLike | Pixels] | Mapping[str, Pixels]
+
+
+@dataclass
+class Found:
+    photos: list[Photo] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)  # files that are not photos
+
+    @property
+    def paths(self) -> list[Path]:
+        return [photo.source for photo in self.photos if isinstance(photo.source, Path)]
+
+
+def find_photos(given: Photos) -> Found:
+    """Gather files, folders (searched in depth) and arrays. Each photo comes once, under a name of its own."""
+    if isinstance(given, Mapping):
+        return Found([Photo(_safe_name(name), pixels) for name, pixels in given.items()])
+    found = Found()
+    on_disk: dict[Path, Photo] = {}
+    for number, item in enumerate([given] if isinstance(given, str | os.PathLike | np.ndarray) else given, 1):
+        if isinstance(item, np.ndarray):
+            found.photos.append(Photo(f"array-{number}", item))
+            continue
+        root = Path(os.path.abspath(item))
+        if not root.exists():
+            raise InputError(f"{item} does not exist. Give a photo, or a folder of photos.")
+        for path in _files_under(root) if root.is_dir() else [root]:
+            name = _safe_name(path.relative_to(root).as_posix() if path != root else path.name)
+            if path == root or path.suffix.lower() in SUFFIXES:
+                on_disk.setdefault(path, Photo(name, path))
+            else:
+                found.skipped.append(name)
+    if len({photo.name for photo in on_disk.values()}) < len(on_disk):
+        shared = os.path.commonpath(list(on_disk))
+        on_disk = {path: Photo(_safe_name(path.relative_to(shared).as_posix()), path) for path in on_disk}
+    found.photos += on_disk.values()
+    if not found.photos:
+        raise InputError("No photos were found. lesionkit reads JPEG, PNG, WebP, TIFF, BMP, AVIF and HEIC.")
+    return found
+
+
+def _files_under(root: Path) -> Iterator[Path]:
+    """Every file but hidden ones and our own results. Linked folders are followed, once."""
+    visited = {root.resolve()}
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"Cannot look inside {error.filename}: {error.strerror}.")
+
+    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
+        candidates, subfolders[:] = natsorted(subfolders), []
+        for name in candidates:
+            real = Path(folder, name).resolve()
+            if not (name.startswith(".") or name == "__MACOSX" or real in visited or (real / STATE_FOLDER).exists()):
+                visited.add(real)
+                subfolders.append(name)
+        yield from (Path(folder, name) for name in natsorted(names) if not name.startswith("."))
+
+
+def _safe_name(name: str) -> str:
+    """A name that is valid UTF-8 and cannot lead out of a folder when it is joined to one."""
+    text = name.encode(errors="backslashreplace").decode().replace("\\udc", "%").replace("\\", "/")
+    parts = [part for part in PurePosixPath(text).parts if part.strip("/") not in ("", "..")]
+    return "/".join(parts[1:] if parts and parts[0].endswith(":") else parts)
+
+
+class PhotoLocator:
+    """Finds the photos that a label file or table names, beside that file or under a given folder."""
+
+    def __init__(self, listing: Path, photo_folder: Path | None) -> None:
+        self._listing = listing
+        beside = listing.absolute().parent
+        self._root = photo_folder or (beside.parent if beside.name.lower() == "annotations" else beside)
+
+    def locate_all(self, names: list[str]) -> list[Photo]:
+        """A photo that is missing comes back all the same, and is unreadable."""
+        safe_names = [_safe_name(name) for name in names]
+        paths = [self._locate(name) for name in safe_names]
+        if not any(paths):
+            raise InputError(f"No photo named in {self._listing} is under {self._root}. Give their folder as --photos.")
+        for path, count in Counter(filter(None, paths)).most_common(1):
+            if count > 1:
+                raise InputError(f"{self._listing} lists {path} {count} times. Keep one entry for each photo.")
+        return [Photo(name, path or self._root / name) for name, path in zip(safe_names, paths, strict=True)]
+
+    def _locate(self, name: str) -> Path | None:
+        if (self._root / name).is_file():
+            return self._root / name
+        wanted = _folded(name).split("/")
+        # A tool's upload path or a moved set still ends in the right file name; folders then break ties.
+        matches = self._by_file_name.get(wanted[-1], [])
+        for depth in range(2, len(wanted) + 1):
+            ending = "/" + "/".join(wanted[-depth:])
+            matches = [path for path in matches if _folded(path.as_posix()).endswith(ending)] or matches
+        if len(matches) > 1:
+            raise InputError(f"'{name}' in {self._listing} could be {matches[0]} or {matches[1]}. Give its full path.")
+        return matches[0] if matches else None
+
+    @cached_property
+    def _by_file_name(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for path in _files_under(self._root):
+            if path.suffix.lower() in SUFFIXES:
+                index[_folded(path.name)].append(path)
+                index[_folded(path.stem)].append(path)
+        return index
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()

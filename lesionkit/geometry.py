@@ -1,0 +1,68 @@
+"""Operations on masks: splitting, resizing and outlining."""
+
+from dataclasses import replace
+from typing import Any, TypeVar, cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from lesionkit.regions import Box, Mask, Region, Regions, Size
+
+Image = TypeVar("Image", bound=NDArray[Any])
+Ring = NDArray[np.int32]  # (corners, 2): x, y
+
+
+def resize(image: Image, size: Size) -> Image:
+    """Resize without aliasing. Halving first is several times as fast as one large area step."""
+    result: NDArray[Any] = image
+    while result.shape[1] >= 2 * size.width and result.shape[0] >= 2 * size.height:
+        result = cv2.resize(result, (result.shape[1] // 2, result.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
+    return cast(Image, cv2.resize(result, size, interpolation=cv2.INTER_LINEAR))
+
+
+def connected_regions(class_name: str, mask: Mask, min_area_px: float = 1) -> list[Region]:
+    """One region for each 8-connected part of the mask."""
+    used = Box(*cv2.boundingRect(mask.view(np.uint8)))
+    if not used.width:
+        return []
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask[used.slices].view(np.uint8), connectivity=8)
+    return [
+        Region(class_name, Box(used.x + x, used.y + y, width, height), labels[y : y + height, x : x + width] == label)
+        for label, (x, y, width, height, area_px) in enumerate(stats.tolist())
+        if label and area_px >= min_area_px
+    ]
+
+
+def rescale(regions: Regions, size: Size) -> Regions:
+    """The same regions on a larger or smaller copy of their photo."""
+    if size == regions.size:
+        return regions
+    return replace(regions, size=size, items=tuple(_rescale(region, regions.size, size) for region in regions.items))
+
+
+def _rescale(region: Region, old: Size, new: Size) -> Region:
+    box = region.box.rescaled(old, new)
+    if region.mask is None:
+        return replace(region, box=box)
+    if new.width < old.width:
+        mask = cv2.resize(region.mask.view(np.uint8), box.size, interpolation=cv2.INTER_NEAREST_EXACT)
+    else:
+        mask = cv2.resize(region.mask.view(np.uint8) * np.uint8(255), box.size, interpolation=cv2.INTER_LINEAR)
+        cv2.threshold(mask, 127, 1, cv2.THRESH_BINARY, dst=mask)
+    return replace(region, box=box, mask=mask.view(bool))
+
+
+def outlines(region: Region) -> tuple[list[Ring], list[Ring]]:
+    """The outer rings and the rings round holes, along pixel edges, in photo coordinates.
+
+    A contour through pixel centres would lose a third of a small lesion. At double size, centres round to edges.
+    """
+    doubled = cv2.resize(region.pixels.view(np.uint8), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
+    contours, hierarchy = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    outer: list[Ring] = []
+    holes: list[Ring] = []
+    for index, contour in enumerate(contours):
+        ring = (contour[:, 0].astype(np.int32) + 1) // 2 + np.array(region.box[:2], np.int32)
+        (outer if hierarchy[0, index, 3] < 0 else holes).append(ring[(ring != np.roll(ring, 1, axis=0)).any(axis=1)])
+    return outer, holes
