@@ -1,0 +1,24 @@
+"""`lesionkit detect`."""
+
+from dataclasses import replace
+
+from lesionkit.data.finding import PathLike, Photos
+from lesionkit.errors import InputError
+from lesionkit.models.batch import Job, RegionsResult, run_batch
+from lesionkit.models.model import ModelLike, load_model
+from lesionkit.regions import Regions
+
+
+def detect_lesions(
+    photos: Photos, out: PathLike | None = None, *, model: ModelLike = None, min_score: float = 0
+) -> RegionsResult:
+    """Find each lesion's box and score. With `out`, write them there; without, they are in the result's `regions`."""
+    if not 0 <= min_score <= 1:
+        raise InputError("--min-score must be from 0 to 1.")
+    loaded = load_model(model)
+    class_names = loaded.roles.non_leaf
+
+    def boxes(regions: Regions) -> Regions:
+        return Regions(regions.size, class_names, tuple(replace(r, mask=None) for r in regions.of(class_names)))
+
+    return run_batch(Job("detect", class_names, boxes, min_score), loaded, photos, out)

@@ -1,0 +1,99 @@
+"""Running a model over photos and writing their regions out: the part that `detect` and `segment` share."""
+
+import logging
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from lesionkit.data.coco import CocoWriter, annotations_of
+from lesionkit.data.finding import PathLike, Photos, find_photos
+from lesionkit.data.output import output_folder
+from lesionkit.data.photos import Photo
+from lesionkit.errors import UnreadablePhotoError
+from lesionkit.geometry import rescale
+from lesionkit.models.model import Model
+from lesionkit.parallel import each
+from lesionkit.regions import Regions
+from lesionkit.report.pictures import Picture
+from lesionkit.report.run_record import counted, warn_of_left_out, write_run_record
+from lesionkit.report.tables import Table, write_csv
+from lesionkit.roles import LEAF
+from lesionkit.severity.measure import leaf_number, reading_order
+from lesionkit.severity.rows import LESION_COLUMNS, NO_LEAF, OK, UNREADABLE, Row, lesion_row
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class RegionsResult:
+    lesions: list[Row] = field(default_factory=list)  # the rows of lesions.csv
+    unreadable: dict[str, str] = field(default_factory=dict)  # the cause, by photo
+    regions: dict[str, Regions] = field(default_factory=dict)  # by photo; kept only when nothing is written
+
+
+@dataclass(frozen=True)
+class Job:
+    command: str
+    class_names: tuple[str, ...]
+    shown: Callable[[Regions], Regions]  # what the command gives of a photo's regions
+    min_score: float = 0
+    write_more: Callable[[Path, str, Regions], None] = lambda folder, photo_name, regions: None
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    row: Row
+    lesions: list[Row] = field(default_factory=list)
+    regions: Regions | None = None
+    annotations: list[dict[str, Any]] = field(default_factory=list)
+
+
+def run_batch(job: Job, model: Model, photos: Photos, out: PathLike | None) -> RegionsResult:
+    found, result, rows = find_photos(photos), RegionsResult(), []
+    writer = CocoWriter(job.class_names, f"Model-labelled by lesionkit {job.command}, with the model '{model.name}'")
+    with output_folder(Path(out), job.command, found.paths) if out else nullcontext() as folder:
+        for outcome in each(lambda photo: _process(job, model, photo, folder), found.photos, "Looking"):
+            name = str(outcome.row["photo"])
+            rows.append(outcome.row)
+            result.lesions += outcome.lesions
+            if outcome.regions is None:
+                result.unreadable[name] = str(outcome.row["problem"])
+            elif folder:
+                writer.add(name, outcome.regions.size, outcome.annotations)
+            else:
+                result.regions[name] = outcome.regions
+        if folder:
+            writer.write(folder / "annotations.json")
+            write_csv(folder / "photos.csv", Table(("photo", "status", "lesion_count", "flags", "problem"), rows))
+            write_csv(folder / "lesions.csv", Table(LESION_COLUMNS, result.lesions))
+            facts = {"min_score": job.min_score, "classes": job.class_names, "skipped_files": found.skipped}
+            write_run_record(folder, job.command, photo_count=len(rows), **model.facts, **facts)
+    warn_of_left_out(result.unreadable, found.skipped)
+    amounts = counted(len(result.lesions), "lesion"), counted(len(rows) - len(result.unreadable), "photo")
+    log.info("Found %s in %s.%s", *amounts, f" The results are in {out}" if out else "")
+    return result
+
+
+def _process(job: Job, model: Model, photo: Photo, folder: Path | None) -> _Outcome:
+    try:
+        prediction = model.predict(photo)
+    except UnreadablePhotoError as error:
+        return _Outcome({"photo": photo.name, "status": UNREADABLE, "problem": str(error)})
+    kept = [r for r in prediction.decoded.items if r.class_name == LEAF or (r.score or 0) >= job.min_score]
+    decoded = replace(prediction.decoded, items=tuple(kept))
+    regions = rescale(decoded, prediction.photo_size)
+    leaves = reading_order(regions.of([LEAF]))
+    lesions = [
+        lesion_row(photo.name, number, leaf_number(region, leaves), region)
+        for number, region in enumerate(regions.of(model.roles.non_leaf), 1)
+    ]
+    flags = ";".join(prediction.doubt.flags)
+    row: Row = {"photo": photo.name, "status": OK if leaves else NO_LEAF, "lesion_count": len(lesions), "flags": flags}
+    shown = job.shown(regions)
+    if not folder:
+        return _Outcome(row, lesions, shown)
+    Picture(prediction.pixels, job.shown(decoded)).save_overlay(folder, photo.name)
+    job.write_more(folder, photo.name, shown)
+    return _Outcome(row, lesions, replace(shown, items=()), annotations_of(shown))

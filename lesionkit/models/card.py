@@ -1,0 +1,68 @@
+"""A model's card: what it is, how to run it, what it learned from and how it scored."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from lesionkit.errors import InputError
+from lesionkit.roles import Roles
+
+FORMAT_VERSION = 1
+CARD_FILE, ONNX_FILE, WEIGHTS_FILE = "card.json", "model.onnx", "weights.safetensors"
+SHIPPED_FOLDER = Path(__file__).parent / "default"
+
+Channels = Annotated[int, msgspec.Meta(ge=1, le=2048)]
+SpanPx = Annotated[int, msgspec.Meta(ge=64, le=2048)]
+
+
+class Design(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The network and the scales that it works at. A span is the square root of an area."""
+
+    encoder: Annotated[str, msgspec.Meta(pattern=r"^[\w.]+$")] = "mobilenetv4_conv_small.e2400_r224_in1k"
+    decoder_channels: tuple[Channels, Channels, Channels, Channels] = (96, 48, 24, 16)
+    overview_span_px: SpanPx = 256  # of the whole photo, when looking for leaves
+    leaf_span_px: SpanPx = 340  # of the largest leaf, when looking for lesions
+
+
+class Card(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT_VERSION
+    architecture: Literal["unet"] = "unet"
+    weights_id: str = ""  # the start of the weights' SHA-256, which results quote
+    design: Design
+    roles: Roles
+    lesion_threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.5
+    min_lesion_pct: float = 0.005  # of the largest leaf's area
+    unfamiliar_above: float | None = None
+    counts_validated: bool = True  # ratings say nothing of counts
+    training: dict[str, Any] = {}
+    scores: dict[str, Any] = {}
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """One for each of the network's outputs. The leaf comes first, if there is one."""
+        return (*self.roles.leaf, *self.roles.non_leaf)
+
+    def write(self, folder: Path) -> None:
+        (folder / CARD_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+def model_folder(model: str | os.PathLike[str] | None) -> Path:
+    return SHIPPED_FOLDER if model in (None, "default") else Path(model or "")
+
+
+def read_card(folder: Path) -> Card:
+    try:
+        text = (folder / CARD_FILE).read_bytes()
+        if msgspec.json.decode(text, type=_Version).format > FORMAT_VERSION:
+            raise InputError(f"The model in {folder} was made by a newer lesionkit. Upgrade lesionkit to use it.")
+        return msgspec.json.decode(text, type=Card)
+    except OSError as error:
+        raise InputError(f"{folder} has no {CARD_FILE}. Give a folder that `lesionkit train` finished.") from error
+    except msgspec.DecodeError as error:
+        raise InputError(f"{folder / CARD_FILE} is damaged: {error}.") from error

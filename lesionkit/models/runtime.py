@@ -1,0 +1,27 @@
+"""A model's ONNX file, run on the CPU."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from lesionkit.errors import InputError
+from lesionkit.regions import Pixels
+
+
+class OnnxNetwork:
+    """Any number of threads may call this at once. Each call uses one core, since photos run side by side."""
+
+    def __init__(self, path: Path) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.enable_mem_pattern = False  # every window has a shape of its own
+        try:
+            self._session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise InputError(f"{path} is missing or damaged. Copy the whole model folder again.") from error
+
+    def __call__(self, pixels: Pixels) -> tuple[NDArray[np.float32], float]:
+        logits, unfamiliarity = self._session.run(None, {"pixels": pixels[None]})
+        return logits[0], float(unfamiliarity[0])

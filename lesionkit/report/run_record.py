@@ -1,0 +1,34 @@
+"""run.json, and the closing words of a run over photos."""
+
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+
+from lesionkit import __version__
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+MAX_NAMED = 10
+
+
+def write_run_record(folder: Path, command: str, **facts: object) -> None:
+    finished = datetime.now().astimezone().isoformat(timespec="seconds")
+    record = {"format": FORMAT_VERSION, "lesionkit": __version__, "command": command, "finished": finished, **facts}
+    (folder / "run.json").write_text(json.dumps(record, indent=2, ensure_ascii=False) + "\n", "utf-8")
+
+
+def warn_of_left_out(unreadable: Mapping[str, str], skipped: Sequence[str] = ()) -> None:
+    for name, problem in list(unreadable.items())[:MAX_NAMED]:
+        log.warning("Could not read %s: %s.", name, problem)
+    if len(unreadable) > MAX_NAMED:
+        log.warning("%d more could not be read; photos.csv names them.", len(unreadable) - MAX_NAMED)
+    if skipped:
+        names = ", ".join(skipped[:3]) + (", ..." if len(skipped) > 3 else "")
+        log.warning("Passed over %s that lesionkit does not read as photos: %s", counted(len(skipped), "file"), names)
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"

@@ -1,0 +1,56 @@
+"""Tables out, as CSV and XLSX. Users' text stays text in both."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import xlsxwriter
+
+from lesionkit.severity.rows import Row
+
+MAX_SHEET_ROWS = 1_000_000  # Excel stops at 1,048,576
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Row]
+
+
+def write_csv(path: Path, table: Table) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(table.columns)
+    writer.writerows([_cell(column, row.get(column)) for column in table.columns] for row in table.rows)
+    content = text.getvalue()
+    # Excel garbles accents without a byte-order mark. Plain ASCII goes without, since some programs trip on it.
+    path.write_bytes(content.encode("utf-8" if content.isascii() else "utf-8-sig"))
+
+
+def _cell(column: str, value: str | float | None) -> str | float | None:
+    if isinstance(value, str):
+        return (
+            "'" + value if value.startswith(("\t", "\r")) or value.lstrip().startswith(("=", "+", "-", "@")) else value
+        )
+    return f"{value:.4f}" if value is not None and "_pct" in column else value
+
+
+def write_xlsx(path: Path, tables: Mapping[str, Table]) -> None:
+    with xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent}) as workbook:
+        bold, two_decimals = workbook.add_format({"bold": True}), workbook.add_format({"num_format": "0.00"})
+        for name, table in tables.items():
+            for part, start in enumerate(range(0, max(1, len(table.rows)), MAX_SHEET_ROWS), 1):
+                sheet = workbook.add_worksheet(name if part == 1 else f"{name} {part}")
+                rows = table.rows[start : start + MAX_SHEET_ROWS]
+                for index, column in enumerate(table.columns):
+                    width = max(len(str(text or "")) for text in (column, *(row.get(column) for row in rows[:200])))
+                    sheet.set_column(index, index, min(width + 3, 100), two_decimals if "_pct" in column else None)
+                    sheet.write_string(0, index, column, bold)
+                for line, row in enumerate(rows, 1):
+                    for index, value in enumerate(map(row.get, table.columns)):
+                        if value not in (None, ""):
+                            (sheet.write_string if isinstance(value, str) else sheet.write_number)(line, index, value)
+                sheet.freeze_panes(1, 1)
+                sheet.autofilter(0, 0, len(rows), len(table.columns) - 1)

@@ -1,0 +1,108 @@
+"""Running a pixel model: once over the whole photo to find the leaves, then over each leaf at a scale set by the leaf.
+
+Both scales follow from areas within the photo, so the answer does not depend on the camera's megapixels.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from lesionkit.data.photos import Photo
+from lesionkit.geometry import connected_regions, resize
+from lesionkit.models.card import Card, Design
+from lesionkit.regions import Box, Pixels, Size
+
+# Pixels, with sides that are multiples of 32, to logits (classes, height / 2, width / 2) and an unfamiliarity.
+Network = Callable[[Pixels], tuple[NDArray[np.float32], float]]
+# A logit packed into a byte, since these maps are as large as the decoded photo.
+Evidence = NDArray[np.uint8]
+STEPS_PER_LOGIT = 16
+EVEN_ODDS = 127.5
+
+ASSUMED_LEAF_SHARE = 0.45  # of the photo, where leaves are not known
+MIN_LEAF_SHARE_OF_PHOTO = 0.001
+MIN_LEAF_SHARE_OF_LARGEST = 0.04
+MAX_WINDOW_SPANS = 2.5  # bounds the work on a thin leaf that lies across the photo
+MIN_DECODED_PX, MAX_DECODED_PX = 600_000, 8_000_000
+
+
+@dataclass(frozen=True)
+class Look:
+    """What the network saw in a photo. The maps are of the size of `pixels`."""
+
+    pixels: Pixels
+    evidence: dict[str, Evidence]
+    overview_leaf: Evidence | None  # the first pass's opinion, at its own size
+    unfamiliarity: float
+
+
+def level(probability: float) -> float:
+    """The evidence that stands for this probability."""
+    return EVEN_ODDS + STEPS_PER_LOGIT * math.log(probability / (1 - probability))
+
+
+def overview_scale(size: Size, design: Design) -> float:
+    return design.overview_span_px / math.sqrt(size.area_px)
+
+
+def leaf_scale(size: Size, largest_leaf_px: float | None, design: Design) -> float:
+    return design.leaf_span_px / math.sqrt(largest_leaf_px or ASSUMED_LEAF_SHARE * size.area_px)
+
+
+def network_input(pixels: Pixels, scale: float) -> Pixels:
+    return resize(pixels, Size(*(32 * max(1, round(side * scale / 32)) for side in Size.of(pixels))))
+
+
+def look(photo: Photo, network: Network, card: Card) -> Look:
+    pixels = photo.read(MIN_DECODED_PX)
+    size, design = Size.of(pixels), card.design
+    overview, unfamiliarity = network(network_input(pixels, overview_scale(size, design)))
+    if not card.roles.leaf:
+        logits, _ = network(network_input(pixels, leaf_scale(size, None, design)))
+        return Look(pixels, dict(zip(card.class_names, _evidence(logits, size), strict=True)), None, unfamiliarity)
+
+    coarse = Size.of(overview[0])
+    leaves = connected_regions("leaf", overview[0] > 0, MIN_LEAF_SHARE_OF_PHOTO * coarse.area_px)
+    largest_px = max((leaf.area_px for leaf in leaves), default=0)
+    leaves = [leaf for leaf in leaves if leaf.area_px >= MIN_LEAF_SHARE_OF_LARGEST * largest_px]
+    if leaves:
+        needed_px = min(MAX_DECODED_PX, design.leaf_span_px**2 * coarse.area_px / largest_px)
+        if needed_px > size.area_px and photo.size() != size:
+            pixels = photo.read(needed_px)
+            size = Size.of(pixels)
+
+    maps = _evidence(overview, size)
+    margin = 2 + round(0.08 * math.sqrt(largest_px))
+    for box in _merged([leaf.box.grown(margin).overlap(Box(0, 0, *coarse)) for leaf in leaves]):
+        window = box.rescaled(coarse, size)
+        scale = leaf_scale(size, largest_px * size.area_px / coarse.area_px, design)
+        area_limit_px = len(leaves) * (MAX_WINDOW_SPANS * design.leaf_span_px) ** 2
+        scale = min(scale, math.sqrt(area_limit_px / window.size.area_px))
+        logits, _ = network(network_input(pixels[window.slices], scale))
+        leaf, *others = _evidence(logits, window.size)
+        # The overview knows better which leaf is the subject, and the close look where its edge runs.
+        closer = [cv2.addWeighted(leaf, 0.5, maps[0][window.slices], 0.5, 0), *others]
+        for whole, part in zip(maps, closer, strict=True):
+            whole[window.slices] = part
+    evidence = dict(zip(card.class_names, maps, strict=True))
+    return Look(pixels, evidence, _evidence(overview[:1], coarse)[0], unfamiliarity)
+
+
+def _evidence(logits: NDArray[np.float32], size: Size) -> list[Evidence]:
+    packed = (logits * STEPS_PER_LOGIT + (EVEN_ODDS + 0.5)).clip(0, 255).astype(np.uint8)
+    return [resize(plane, size) for plane in packed]
+
+
+def _merged(boxes: list[Box]) -> list[Box]:
+    """Join boxes that overlap, so that no seam runs through a leaf."""
+    apart: list[Box] = []
+    for box in boxes:
+        while touching := [other for other in apart if other.overlap(box).size.area_px]:
+            apart = [other for other in apart if other not in touching]
+            box = Box.around([box, *touching])
+        apart.append(box)
+    return apart

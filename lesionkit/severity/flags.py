@@ -1,0 +1,24 @@
+"""Warnings about a photo, by the names that the tables use."""
+
+from enum import StrEnum
+
+
+class Flag(StrEnum):
+    BLURRED = "blurred"
+    TOO_DARK = "too_dark"
+    TOO_BRIGHT = "too_bright"
+    LEAF_TOO_SMALL = "leaf_too_small"
+    LEAF_UNSURE = "leaf_unsure"
+    LESIONS_UNSURE = "lesions_unsure"
+    UNLIKE_TRAINING = "unlike_training"
+
+
+ADVICE = {
+    Flag.BLURRED: "The leaf is out of focus, so small lesions may be missed. Take the photo again.",
+    Flag.TOO_DARK: "The leaf is too dark for its colours to be read. Take the photo again in more light.",
+    Flag.TOO_BRIGHT: "The leaf is washed out. Take the photo again in the shade.",
+    Flag.LEAF_TOO_SMALL: "The leaf has too few pixels to show small lesions. Move closer.",
+    Flag.LEAF_UNSURE: "The model is unsure where the leaf ends. Check its outline; a plain background helps.",
+    Flag.LESIONS_UNSURE: "Much of the leaf could be read as either healthy or diseased. Check the outlines.",
+    Flag.UNLIKE_TRAINING: "The photo is unlike those that the model learned from. Check the outlines.",
+}
