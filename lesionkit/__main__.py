@@ -1,0 +1,5 @@
+"""`python -m lesionkit`."""
+
+from lesionkit.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,80 @@
+"""The commands and their options. Options carry the names of the Python functions' parameters."""
+
+import argparse
+
+from lesionkit import __version__
+
+PHOTOS_HELP = "photos, or folders to search in depth"
+DATA_HELP = "a COCO file, or a table with the columns photo and severity_pct"
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="lesionkit",
+        description="Measure plant disease from photos.",
+        epilog="Start with: lesionkit severity PHOTOS -o report",
+    )
+    parser.add_argument("--version", action="version", version=f"lesionkit {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, out: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
+        added.add_argument("-o", "--out", default=out, metavar="OUT", help=f"the output folder (default: {out})")
+        return added
+
+    severity = command("severity", "Measure lesion area, count, severity and stage, and write a report.", "report")
+    severity.add_argument("photos", nargs="*", metavar="PHOTOS", help=PHOTOS_HELP)
+    _add_model(severity)
+    severity.add_argument("--labels", metavar="DATA", help="measure the masks in a COCO file, with no model")
+    severity.add_argument(
+        "--scale", metavar="S", help="the scale of stages, such as horsfall-barratt (default: stages)"
+    )
+    severity.add_argument("--healthy-pct", type=float, metavar="N", help="the highest healthy severity (default: 0.1)")
+    severity.add_argument("--dpi", type=float, metavar="N", help="a scanner's resolution, for areas in mm2")
+    severity.add_argument("--px-per-mm", type=float, metavar="N", help="the photos' scale, for areas in mm2")
+    _add_label_options(severity)
+
+    detect = command("detect", "Find lesions, and write their boxes.", "detections")
+    detect.add_argument("photos", nargs="+", metavar="PHOTOS", help=PHOTOS_HELP)
+    _add_model(detect)
+    detect.add_argument("--min-score", type=float, metavar="S", help="leave out lesions that score less, from 0 to 1")
+
+    segment = command("segment", "Outline leaves and lesions, and write their masks.", "segments")
+    segment.add_argument("photos", nargs="+", metavar="PHOTOS", help=PHOTOS_HELP)
+    _add_model(segment)
+
+    train = command("train", "Train a model on your labels, or adapt one to your masks or ratings.", "model")
+    train.add_argument("data", nargs="*", metavar="DATA", help=DATA_HELP)
+    train.add_argument("--arch", metavar="A", help="the architecture (default: unet)")
+    train.add_argument("--from", dest="from_model", metavar="M", help="adapt this model folder, or `default`")
+    train.add_argument("--val", action="append", metavar="DATA", help="score on this (default: a fifth of the photos)")
+    train.add_argument("--minutes", type=float, metavar="N", help="for the whole command (default: 15, or 2 to adapt)")
+    train.add_argument("--steps", type=int, metavar="N", help="stop after this many steps; repeats exactly")
+    train.add_argument("--seed", type=int, metavar="N", help="for the split, the weights and the crops (default: 0)")
+    train.add_argument("--config", metavar="F", help="a YAML recipe; options given here take its place")
+    _add_label_options(train)
+
+    evaluate = command("evaluate", "Score models against masks or ratings.", "evaluation")
+    evaluate.add_argument("data", metavar="DATA", help=DATA_HELP)
+    evaluate.add_argument(
+        "--model", dest="models", action="append", metavar="M", help="a model folder; may be repeated"
+    )
+    _add_label_options(evaluate)
+    return parser
+
+
+def _add_model(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--model", metavar="M", help="a model folder (default: the shipped model)")
+
+
+def _add_label_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--photos", dest="photo_folder", metavar="FOLDER", help="where the labelled photos are")
+    for role, meaning in (("lesion", "disease, or `all`"), ("leaf", "leaf")):
+        command.add_argument(
+            f"--{role}-class",
+            dest=f"{role}_classes",
+            nargs="+",
+            action="extend",
+            metavar="NAME",
+            help=f"the classes that are {meaning}",
+        )

@@ -1,0 +1,43 @@
+"""Runs a command, and turns its outcome into words and an exit status."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+import lesionkit
+from lesionkit.cli.arguments import build_parser
+from lesionkit.errors import InputError
+
+DONE, SOME_UNREADABLE, REFUSED, INTERRUPTED = 0, 1, 2, 130
+
+FUNCTIONS = {
+    "severity": "measure_severity",
+    "detect": "detect_lesions",
+    "segment": "segment_photos",
+    "train": "train_model",
+    "evaluate": "evaluate_model",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(build_parser().parse_args(arguments))
+    _show_progress()
+    try:
+        result = getattr(lesionkit, FUNCTIONS[options.pop("command")])(**options)
+    except (InputError, OSError) as error:
+        print(f"lesionkit: {error}", file=sys.stderr)
+        return REFUSED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return SOME_UNREADABLE if getattr(result, "unreadable", None) else DONE
+
+
+def _show_progress() -> None:
+    """News goes to standard output, and warnings to standard error."""
+    news, warnings = logging.StreamHandler(sys.stdout), logging.StreamHandler(sys.stderr)
+    news.addFilter(lambda record: record.levelno < logging.WARNING)
+    warnings.setLevel(logging.WARNING)
+    log = logging.getLogger("lesionkit")
+    log.handlers, log.propagate = [news, warnings], False
+    log.setLevel(logging.INFO)
+    logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier that an encoder does without

@@ -1,0 +1,1 @@
+"""Training and adapting models. Needs the `train` extra."""

@@ -1,0 +1,45 @@
+"""Saving a run as it goes, so that the same command carries on after a kill."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+
+from lesionkit.errors import InputError
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    fingerprint: str  # of the data and the settings
+
+    def save(self, network: torch.nn.Module, optimiser: torch.optim.Optimizer, step: int, progress: float) -> None:
+        tensors = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
+        for index, state in optimiser.state_dict()["state"].items():
+            tensors |= {f"{index}/{name}": tensor for name, tensor in state.items()}
+        notes = {"fingerprint": self.fingerprint, "step": str(step), "progress": str(progress)}
+        draft = self.path.with_suffix(".draft")
+        save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, draft, notes)
+        draft.replace(self.path)
+
+    def restore(self, network: torch.nn.Module, optimiser: torch.optim.Optimizer) -> tuple[int, float]:
+        """Load the saved state, if there is one. Gives the step and the progress to go on from."""
+        if not self.path.exists():
+            return 0, 0.0
+        groups: dict[str, dict[str, torch.Tensor]] = {}
+        with safe_open(self.path, "pt") as file:
+            notes = file.metadata()
+            for key in file.keys():  # noqa: SIM118 - not a dict
+                group, name = key.split("/")
+                groups.setdefault(group, {})[name] = file.get_tensor(key)
+        if notes["fingerprint"] != self.fingerprint:
+            raise InputError(
+                "The output folder holds an unfinished run with other data or settings. "
+                f"Repeat that command to finish it, give another folder, or delete {self.path}."
+            )
+        network.load_state_dict(groups.pop("network"))
+        state = {int(index): tensors for index, tensors in groups.items()}
+        optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+        return int(notes["step"]), float(notes["progress"])

@@ -1,0 +1,131 @@
+"""The training loop."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from lesionkit.errors import InputError
+from lesionkit.parallel import thread_count
+from lesionkit.segment.unet import UNet
+from lesionkit.training.checkpoint import Checkpoint
+from lesionkit.training.crops import Crop
+
+log = logging.getLogger(__name__)
+
+ENCODER_RATE_SHARE = 0.35
+REPORT_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Training ends after `steps` or at `deadline` (by `time.monotonic`), whichever comes first."""
+
+    batch_size: int
+    learning_rate: float
+    steps: int | None
+    deadline: float | None
+    checkpoint_seconds: float
+    freeze_batch_norm: bool
+
+
+def best_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+def fit(
+    network: UNet,
+    crop: Callable[[int], Crop],
+    schedule: Schedule,
+    checkpoint: Checkpoint,
+    before_step: Callable[[float], None] = lambda progress: None,
+) -> int:
+    """Train in place, and give the number of steps taken."""
+    device = best_device()
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    encoder = set(network.encoder.parameters())
+    groups = [
+        {"params": [p for p in network.parameters() if (p in encoder) == in_encoder], "share": share}
+        for in_encoder, share in ((True, ENCODER_RATE_SHARE), (False, 1))
+    ]
+    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.03, fused=device.type == "cuda")
+    step, progress = checkpoint.restore(network, optimiser)
+    if step:
+        log.info("Carrying on from step %d, %.0f%% of the way through.", step, 100 * progress)
+
+    started = saved = reported = time.monotonic()
+    first_progress, losses = progress, []
+    batches = _batches(crop, schedule.batch_size, step, device)
+    while progress < 1:
+        before_step(progress)
+        _set_training(network, schedule.freeze_batch_norm)
+        for group in optimiser.param_groups:
+            group["lr"] = schedule.learning_rate * group["share"] * _rate_factor(step, progress)
+        pixels, cover, known = next(batches)
+        with torch.autocast(device.type, torch.bfloat16, enabled=_has_fast_bf16(device)):
+            logits, _ = network(pixels)
+        loss = mask_loss(logits.float(), cover, known)
+        if not loss.isfinite():
+            raise InputError("Training diverged. Set a lower learning_rate in a --config file.")
+        optimiser.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 2)
+        optimiser.step()
+
+        step, now = step + 1, time.monotonic()
+        losses.append(loss.item())
+        # A resumed run gets only the share of the time that its work left undone needs.
+        by_clock = first_progress + (now - started) / max(1e-3, schedule.deadline - started) if schedule.deadline else 0
+        progress = min(1, max(by_clock, step / schedule.steps if schedule.steps else 0))
+        if now - reported > REPORT_SECONDS or progress == 1:
+            minutes, seconds = divmod(round((now - started) * (1 - progress) / (progress - first_progress)), 60)
+            log.info(
+                "%3.0f%%  step %d  loss %.3f  %d:%02d left", 100 * progress, step, np.mean(losses), minutes, seconds
+            )
+            reported, losses = now, []
+        if now - saved > schedule.checkpoint_seconds or progress == 1:
+            checkpoint.save(network, optimiser, step, progress)
+            saved = now
+    network.cpu().eval()
+    return step
+
+
+def mask_loss(logits: torch.Tensor, cover: torch.Tensor, known: torch.Tensor) -> torch.Tensor:
+    """Cross-entropy plus Dice for each crop and class, over the classes that the crop's photo has labels for."""
+    entropy = functional.binary_cross_entropy_with_logits(logits, cover, reduction="none").mean((2, 3))
+    guess = logits.sigmoid()
+    smoothing = 0.002 * cover[0, 0].numel()
+    dice = 1 - (2 * (guess * cover).sum((2, 3)) + smoothing) / ((guess + cover).sum((2, 3)) + smoothing)
+    return (2 * entropy + dice)[known].mean()
+
+
+def _rate_factor(step: int, progress: float) -> float:
+    """A short warm-up, then a straight line down to nothing."""
+    return min(1, max((step + 1) / 100, progress / 0.05)) * (1 - progress)
+
+
+def _set_training(network: UNet, freeze_batch_norm: bool) -> None:
+    for module in network.modules():
+        module.training = not (freeze_batch_norm and isinstance(module, torch.nn.BatchNorm2d))
+
+
+def _has_fast_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def _batches(crop: Callable[[int], Crop], size: int, step: int, device: torch.device) -> Iterator[list[torch.Tensor]]:
+    with ThreadPoolExecutor(thread_count()) as pool:
+        upcoming = None
+        while True:
+            crops = upcoming or pool.map(crop, range(step * size, (step + 1) * size))
+            step += 1
+            if device.type != "cpu":  # on a CPU, working ahead would only take cores from the network
+                upcoming = pool.map(crop, range(step * size, (step + 1) * size))
+            yield [torch.from_numpy(np.stack(part)).to(device) for part in zip(*crops, strict=True)]

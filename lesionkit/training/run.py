@@ -1,0 +1,173 @@
+"""One training run, from settings to a finished model folder."""
+
+import hashlib
+import logging
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+from msgspec.structs import replace
+
+from lesionkit import __version__
+from lesionkit.data.cases import RatedCase
+from lesionkit.data.output import STATE_FOLDER, output_folder
+from lesionkit.errors import InputError
+from lesionkit.evaluation.scoring import Scores, score
+from lesionkit.evaluation.wording import describe, verdict
+from lesionkit.models.card import Card, read_card
+from lesionkit.models.model import Model, load_model
+from lesionkit.models.provenance import read_digests, write_digests
+from lesionkit.parallel import each
+from lesionkit.segment.unet import UNet
+from lesionkit.training import crops
+from lesionkit.training.checkpoint import Checkpoint
+from lesionkit.training.config import Config
+from lesionkit.training.corpus import Corpus, gather, merge_roles
+from lesionkit.training.examples import Example
+from lesionkit.training.familiarity import MAX_PHOTOS, learn_familiarity
+from lesionkit.training.loop import Schedule, best_device, fit
+from lesionkit.training.targets import example_for
+from lesionkit.training.weights import TorchNetwork, export, inherit
+
+log = logging.getLogger(__name__)
+
+FRESH_DEFAULTS = {"minutes": 15, "batch_size": 16, "crop_px": 256, "learning_rate": 3e-3}
+ADAPTING_DEFAULTS = {"minutes": 2, "batch_size": 6, "crop_px": 192, "learning_rate": 1e-3}
+
+
+def run(config: Config, out: Path, base_folder: Path | None, started: float) -> Card:
+    config = _with_defaults(config, ADAPTING_DEFAULTS if base_folder else FRESH_DEFAULTS)
+    learned_before = read_digests(base_folder) if base_folder else set()
+    corpus = gather(config, learned_before)
+    base = load_model(base_folder) if base_folder else None
+    card = _new_card(config, corpus, base)
+    inputs = [Path(source.labels) for source in (*config.data, *config.val)] + ([base_folder] if base_folder else [])
+
+    with output_folder(out, "train", inputs) as folder:
+        val_count = sum(map(len, corpus.val.values()))
+        log.info(
+            "Learning %s from %d photos on %s; %d are kept for scoring.",
+            ", ".join(card.class_names),
+            len(corpus.train),
+            best_device(),
+            val_count,
+        )
+        before = {name: score(base, cases) for name, cases in corpus.val.items()} if base else {}
+        examples = list(each(lambda case: example_for(case, card, base), corpus.train, "Preparing"))
+        network = _new_network(config, card, base_folder)
+        checkpoint = Checkpoint(
+            out / STATE_FOLDER / "checkpoint.safetensors", _fingerprint(config, card, corpus, examples)
+        )
+        deadline = started + 60 * config.minutes - _closing_seconds(network, card, corpus) if config.minutes else None
+        steps = _fit(network, card, config, corpus, examples, checkpoint, deadline, adapting=base is not None)
+
+        unfamiliar_above = learn_familiarity(network, examples, card, base.card.unfamiliar_above if base else None)
+        training = {
+            "lesionkit": __version__,
+            "from": base.name if base else None,
+            "photos": corpus.files,
+            "steps": steps,
+            **{key: getattr(config, key) for key in ("batch_size", "crop_px", "learning_rate", "seed")},
+        }
+        weights_id = export(network, folder, examples[0].pixels())
+        card = replace(card, weights_id=weights_id, unfamiliar_above=unfamiliar_above, training=training)
+        write_digests(folder, learned_before.union(corpus.digests))
+        card.write(folder)
+        model = load_model(folder)
+        after = {name: score(model, cases) for name, cases in corpus.val.items()}
+        card = replace(card, scores={name: _for_card(after[name], before.get(name)) for name in after})
+        card.write(folder)
+    checkpoint.path.unlink()
+    _announce(before, after, card)
+    return card
+
+
+def _with_defaults(config: Config, defaults: dict[str, float]) -> Config:
+    unset = {key: value for key, value in defaults.items() if getattr(config, key) is None}
+    return replace(config, **(unset | {"minutes": config.minutes} if config.steps else unset))
+
+
+def _new_card(config: Config, corpus: Corpus, base: Model | None) -> Card:
+    roles = merge_roles(corpus.train, base.card.roles if base else None)
+    counted = not any(isinstance(case, RatedCase) for case in corpus.train)
+    return Card(design=base.card.design if base else config.design, roles=roles, counts_validated=counted)
+
+
+def _new_network(config: Config, card: Card, base_folder: Path | None) -> UNet:
+    torch.manual_seed(config.seed)
+    try:
+        network = UNet(card.design, len(card.class_names), pretrained=config.pretrained and not base_folder)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"The encoder {card.design.encoder} could not be loaded ({str(error).splitlines()[0]}). It is downloaded "
+            "once from huggingface.co; with no network, add --from default."
+        ) from error
+    if base_folder:
+        inherit(network, card, base_folder, read_card(base_folder))
+    return network
+
+
+def _fingerprint(config: Config, card: Card, corpus: Corpus, examples: list[Example]) -> str:
+    """What must be the same for a checkpoint to be carried on. The time allowed may change."""
+    areas_px = [sum(region.area_px for region in example.regions.items) for example in examples]
+    settings = replace(config, minutes=None, data=(), val=(), checkpoint_seconds=1)
+    return hashlib.sha256(msgspec.json.encode([settings, card.class_names, corpus.digests, areas_px])).hexdigest()
+
+
+def _closing_seconds(network: UNet, card: Card, corpus: Corpus) -> float:
+    """The time to leave for export and scoring, judged by how long one photo takes on this machine."""
+    model = Model(card, TorchNetwork(network))
+    times = []
+    for _ in range(2):
+        start = time.monotonic()
+        model.look(corpus.train[0].photo)
+        times.append(time.monotonic() - start)
+    photo_count = 1.5 * sum(map(len, corpus.val.values())) + 0.4 * min(MAX_PHOTOS, len(corpus.train))
+    return 6 + max(0.08, min(times)) * (photo_count + 30)
+
+
+def _fit(
+    network: UNet,
+    card: Card,
+    config: Config,
+    corpus: Corpus,
+    examples: list[Example],
+    checkpoint: Checkpoint,
+    deadline: float | None,
+    adapting: bool,
+) -> int:
+    assert config.batch_size and config.learning_rate and config.crop_px
+    variety = crops.NARROW if adapting else crops.WIDE
+    cropper = crops.Cropper(examples, corpus.weights, card, config.crop_px, config.seed, variety)
+    schedule = Schedule(
+        config.batch_size, config.learning_rate, config.steps, deadline, config.checkpoint_seconds, adapting
+    )
+    return fit(network, cropper, schedule, checkpoint)
+
+
+def _for_card(after: Scores, before: Scores | None) -> dict[str, Any]:
+    figures = {key: value for key, value in asdict(after).items() if key != "photos"}
+    return figures | ({"before_adapting": _for_card(before, None)} if before else {})
+
+
+def _announce(before: dict[str, Scores], after: dict[str, Scores], card: Card) -> None:
+    for name, scores in after.items():
+        log.info("On %d photos of %s that the model did not learn from:", scores.photo_count, name)
+        if name in before:
+            log.info(
+                "  before: %s\n  after:  %s\n%s",
+                describe(before[name]),
+                describe(scores),
+                verdict(before[name], scores),
+            )
+        else:
+            log.info("  %s", describe(scores))
+    if not after:
+        log.warning(
+            "No photo was kept back, so nothing says how good this model is. Run `lesionkit evaluate` on others."
+        )
+    if not card.counts_validated:
+        log.info("Ratings say how much is diseased, not in how many lesions: this model's counts are not validated.")
