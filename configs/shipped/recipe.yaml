@@ -1,0 +1,16 @@
+# The shipped model. README.md beside this file says how `data` and `work` come to be.
+steps: 7000
+seed: 0
+data:
+  - {labels: work/field-and-grape.json, photos: data, share: 31}
+  - {labels: data/coffee/train.json, share: 14}
+  - {labels: data/soybean-rust/train.json, share: 1}
+  - {labels: work/taught.json, photos: data, share: 17}
+  - {labels: work/taught-leaves.json, photos: data, share: 3}
+  - {labels: work/taught-lesions.json, photos: data, share: 3}
+  - {labels: work/composed.json, share: 31}
+# Scored once, at the end. Nothing is learned or chosen from these.
+val:
+  - {labels: data/field/val.json}
+  - {labels: data/field/val-with-leaves.json}
+  - {labels: data/coffee/val.json}

@@ -1,0 +1,1 @@
+"""Seeded drawings of leaves, symptoms and backgrounds, with exact masks."""
