@@ -1,0 +1,19 @@
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from tests.support import EXAMPLE
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def photos(tmp_path):
+    """A folder of two example photos, free to be changed."""
+    folder = tmp_path / "photos"
+    folder.mkdir()
+    for name in ("plot-1/healthy.jpg", "plot-2/many-spots.jpg"):
+        shutil.copy(EXAMPLE / "photos" / name, folder)
+    return folder
