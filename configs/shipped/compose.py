@@ -21,7 +21,15 @@ from lesionkit.geometry import resize
 from lesionkit.regions import Size, union
 
 SIDE_PX = 512
-LEAF_COLOURS = [(30, 52, 34), (48, 66, 44), (172, 186, 100), (150, 172, 120), (128, 156, 60), (96, 124, 104)]
+LEAF_COLOURS = [
+    (30, 52, 34),
+    (48, 66, 44),
+    (172, 186, 100),
+    (150, 172, 120),
+    (128, 156, 60),
+    (96, 124, 104),
+    (108, 122, 62),
+]
 
 
 class Materials:
@@ -79,15 +87,15 @@ def any_leaf(random: Random, materials: Materials, span_px: float, narrow: bool)
 
 def diseased(random: Random, leaf: Cutout) -> Cutout:
     kind = random.random()
-    if kind < 0.30:
+    if kind < 0.35:
         return symptoms.spots(random, leaf, stretch=pick(random, [1, 1, 1.3, 2, 5]))
-    if kind < 0.43:
-        return symptoms.blight(random, symptoms.spots(random, leaf) if kind < 0.35 else leaf)
-    if kind < 0.68:
+    if kind < 0.50:
+        return symptoms.blight(random, symptoms.spots(random, leaf) if kind < 0.41 else leaf)
+    if kind < 0.69:
         return symptoms.yellowing(random, leaf)
-    if kind < 0.77:
+    if kind < 0.76:
         return symptoms.flecks(random, leaf)
-    if kind < 0.83:
+    if kind < 0.81:
         return pick(random, [symptoms.blight, symptoms.yellowing])(random, leaf, share=1)
     return leaf
 
@@ -97,6 +105,24 @@ def with_sheen(random: Random, leaf: Cutout) -> Cutout:
     glare = (noise(random, size, max(size) / 4, 2) - 0.3).clip(0, 1) * random.uniform(0.15, 0.5)
     glare *= (leaf.pixels[..., 1] / leaf.pixels[..., 1][leaf.leaf].mean()).clip(0, 1.4) ** 2
     return Cutout(blend(leaf.pixels, near(random, (215, 225, 235), 3), glare), leaf.leaf, leaf.lesion)
+
+
+def wrinkled(random: Random, leaf: Cutout) -> Cutout:
+    """A puckered surface under one lamp: dark folds, and sparkle on the ridges."""
+    size, span_px = Size.of(leaf.leaf), np.sqrt(leaf.leaf.sum())
+    height = np.abs(noise(random, size, span_px * log_uniform(random, 0.03, 0.15), 3))
+    slope = height - np.roll(height, (2, 1), (0, 1))
+    slope = (slope / slope.std()).clip(-2.5, 2.5)
+    pixels = leaf.pixels * (1 + random.uniform(0.04, 0.2) * slope)[..., None]
+    sparkle = slope + noise(random, size, random.uniform(1, 3)) * 0.7 + noise(random, size, span_px / 3) * 0.7
+    glints = (sparkle - random.uniform(0.8, 2.2)).clip(0, 1.5) * random.uniform(0.1, 0.45)
+    return Cutout(blend(pixels, near(random, (215, 225, 210), 3), glints), leaf.leaf, leaf.lesion)
+
+
+def unevenly_pale(random: Random, leaf: Cutout) -> Cutout:
+    size = Size.of(leaf.leaf)
+    patches = noise(random, size, max(size) * log_uniform(random, 0.05, 0.5), 3)
+    return symptoms.paled(random, leaf, random.uniform(0.1, 0.8) + 0.5 * patches)
 
 
 def real_ground(random: Random, materials: Materials, size: Size, bare: bool) -> np.ndarray:
@@ -136,7 +162,8 @@ def compose(random: Random, materials: Materials) -> Scene:
     for index in range(count):
         fill = random.uniform(0.15, 0.5) if count == 1 and random.random() < 0.12 else random.uniform(0.75, 1.08)
         leaf = any_leaf(random, materials, np.sqrt(cell.area_px) * max(fill, 0.3) * (0.45 if narrow else 0.7), narrow)
-        leaf = with_sheen(random, leaf) if random.random() < 0.25 else leaf
+        for healthy_look, chance in ((unevenly_pale, 0.3), (wrinkled, 0.4), (with_sheen, 0.25)):
+            leaf = healthy_look(random, leaf) if random.random() < chance else leaf
         upright = 90 * (Size.of(leaf.leaf).width > Size.of(leaf.leaf).height) + random.normal(0, 1.5)
         leaf = turned(leaf, upright if aspect > 2 or random.random() < 0.3 else random.uniform(0, 360))
         own = Size.of(leaf.leaf)
@@ -170,4 +197,4 @@ def main(data: Path, work: Path, count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]) if sys.argv[3:] else 3500)
+    main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]) if sys.argv[3:] else 3000)

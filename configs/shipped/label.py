@@ -68,7 +68,7 @@ def best_proposal(item: Item, teacher: Teacher, work: Path) -> np.ndarray | None
 def yellowing(item: Item) -> np.ndarray:
     """Yellow mosaic is plain to a hue threshold, and is the only real yellowing in these sets."""
     hue, saturation, _ = cv2.split(cv2.cvtColor(cv2.GaussianBlur(item.photo.read(), (3, 3), 0), cv2.COLOR_RGB2HSV))
-    return (hue < 31) & (saturation > 70)
+    return (hue < 28) & (saturation > 90)
 
 
 def write(items: list[Item], class_names: tuple[str, ...], path: Path) -> None:

@@ -19,8 +19,8 @@ DEAD_PALETTES = [
     (YELLOW, BROWN, BROWN), (BROWN, TAN, TAN), (DARK, BROWN, GREY), (GOLD, TAN, BROWN), (BROWN, BROWN, DARK),
     (RUST, BROWN, TAN), (GREY, BROWN, DARK),
 ]  # fmt: skip
-YELLOWING_PALETTES = [(YELLOW, GOLD, GOLD), (YELLOW, YELLOW, GOLD), (YELLOW, GOLD, RUST), (GOLD, ORANGE, BROWN)]
-FLECK_PALETTES = [(TAN, TAN, TAN), (TAN, WHITE, WHITE), (WHITE, WHITE, WHITE), (TAN, GOLD, ORANGE)]
+YELLOWING_PALETTES = [(GOLD, GOLD, GOLD), (YELLOW, GOLD, ORANGE), (GOLD, GOLD, RUST), (GOLD, ORANGE, BROWN)]
+FLECK_PALETTES = [(TAN, TAN, TAN), (TAN, TAN, WHITE), (RUST, RUST, BROWN), (TAN, GOLD, ORANGE)]
 
 
 def spots(random: Random, cutout: Cutout, count: int | None = None, stretch: float = 1) -> Cutout:
@@ -53,15 +53,24 @@ def yellowing(random: Random, cutout: Cutout, share: float | None = None) -> Cut
     field = noise(random, size, span_px * log_uniform(random, 0.015, 0.1), 3)
     field += random.uniform(0.2, 1) * noise(random, size, span_px / 3)
     depth = _covering(field, cutout, share or random.uniform(0.03, 0.9)) / 2
-    yellowed = _paint(random, cutout, depth, pick(random, YELLOWING_PALETTES), random.uniform(0.25, 0.7))
+    # Tissue that is only turning, and still more green than yellow, is not yet lesion.
+    turning = paled(random, cutout, (1 + depth / random.uniform(0.15, 0.8)).clip(0, 1))
+    yellowed = _paint(random, turning, depth, pick(random, YELLOWING_PALETTES), random.uniform(0.15, 0.4))
     if random.random() < 0.3:
         return yellowed
     pustules = noise(random, size, span_px * log_uniform(random, 0.006, 0.025), 2) + depth.clip(-1, 0.5)
     return _paint(random, yellowed, pustules - random.uniform(1.2, 2.2), (RUST, BROWN, DARK), 0.4)
 
 
+def paled(random: Random, cutout: Cutout, strength: np.ndarray) -> Cutout:
+    """Shift healthy tissue towards yellow-green, leaving its labels as they are."""
+    green = cutout.pixels[..., 1:2] * random.uniform(1, 1.3)
+    pale = green * np.array([random.uniform(0.85, 0.97), 1, random.uniform(0.25, 0.55)], np.float32)
+    return Cutout(blend(cutout.pixels, pale, strength * blur(~cutout.lesion, 1)), cutout.leaf, cutout.lesion)
+
+
 def flecks(random: Random, cutout: Cutout) -> Cutout:
-    """Fine pale speckle in drifts, as from mildews and sucking insects."""
+    """Fine speckle in drifts, as from young rusts and sucking insects."""
     size, span_px = Size.of(cutout.leaf), np.sqrt(cutout.leaf.sum())
     field = noise(random, size, span_px * log_uniform(random, 0.008, 0.03), 2) + noise(random, size, span_px / 4) * 0.7
     depth = _covering(field, cutout, log_uniform(random, 0.01, 0.4))
