@@ -45,11 +45,8 @@ def _rescale(region: Region, old: Size, new: Size) -> Region:
     box = region.box.rescaled(old, new)
     if region.mask is None:
         return replace(region, box=box)
-    if new.width < old.width:
-        mask = cv2.resize(region.mask.view(np.uint8), box.size, interpolation=cv2.INTER_NEAREST_EXACT)
-    else:
-        mask = cv2.resize(region.mask.view(np.uint8) * np.uint8(255), box.size, interpolation=cv2.INTER_LINEAR)
-        cv2.threshold(mask, 127, 1, cv2.THRESH_BINARY, dst=mask)
+    # Nearest pixels: enlarging by a whole factor then keeps every area and connection exactly.
+    mask = cv2.resize(region.mask.view(np.uint8), box.size, interpolation=cv2.INTER_NEAREST_EXACT)
     return replace(region, box=box, mask=mask.view(bool))
 
 

@@ -74,9 +74,28 @@ class Box(NamedTuple):
 
     def rescaled(self, old: Size, new: Size) -> "Box":
         """Where the box lies once its photo has gone from the old size to the new. It keeps a pixel at least."""
-        across, down = new.width / old.width, new.height / old.height
+        if old == new:
+            return self
+        across, down = Zoom(old, new).factors
         left, top = min(round(self.x * across), new.width - 1), min(round(self.y * down), new.height - 1)
         return Box(left, top, max(1, round(self.right * across) - left), max(1, round(self.bottom * down) - top))
+
+
+class Zoom(NamedTuple):
+    """From a reduced copy of a photo to its full size. Measuring the copy and zooming the figures saves much time."""
+
+    reduced: Size
+    full: Size
+
+    def area_px(self, reduced_px: int) -> int:
+        return round(reduced_px * self.full.area_px / self.reduced.area_px)
+
+    @property
+    def factors(self) -> tuple[float, float]:
+        return self.full.width / self.reduced.width, self.full.height / self.reduced.height
+
+
+NO_ZOOM = Zoom(Size(1, 1), Size(1, 1))
 
 
 @dataclass(frozen=True, eq=False)

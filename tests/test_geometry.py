@@ -61,7 +61,7 @@ def test_corners_that_touch_make_one_region():
 def test_enlarging_keeps_a_lesions_share_of_the_photo(diameter):
     region = Region.from_mask("lesion", disc(diameter), 20, 20)
     [large] = rescale(Regions(Size(100, 100), ("lesion",), (region,)), Size(400, 400)).items
-    assert large.area_px == pytest.approx(16 * region.area_px, rel=0.03)
+    assert large.area_px == 16 * region.area_px
     assert large.box == Box(80, 80, 4 * diameter, 4 * diameter)
 
 

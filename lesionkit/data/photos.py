@@ -72,6 +72,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 
 def _decode(path: Path, reduction: int) -> Pixels:
     with _opened(path) as image:
+        image.decodermaxblock = 2**23  # type: ignore[attr-defined]  # few, long calls let other threads run
         image.draft(None, (max(1, image.width // reduction), max(1, image.height // reduction)))
         ImageOps.exif_transpose(image, in_place=True)
         return np.asarray(_to_srgb(image))

@@ -78,8 +78,7 @@ def _score_photo(model: Model, case: Case) -> PhotoScore:
         prediction = model.predict(case.photo)
     except UnreadablePhotoError as error:
         return PhotoScore(case.photo.name, problem=str(error))
-    found, found_classes = prediction.regions, model.roles.lesion or model.roles.other
-    amount = measure(found, model.roles.lesion or ()).amount()
+    amount = measure(prediction.decoded, model.roles.lesion or (), prediction.zoom).amount()
     result = PhotoScore(
         case.photo.name,
         severity_pct=amount.severity_pct if model.roles.lesion else None,
@@ -90,6 +89,7 @@ def _score_photo(model: Model, case: Case) -> PhotoScore:
     if isinstance(case, RatedCase):
         return replace(result, true_severity_pct=case.severity_pct)
 
+    found, found_classes = prediction.regions, model.roles.lesion or model.roles.other
     truth, true_classes = case.regions(with_others=case.roles.lesion is None), case.roles.lesion or case.roles.other
     pairs = {
         name: (truth.of([name]), found.of([own]))

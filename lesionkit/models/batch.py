@@ -83,15 +83,14 @@ def _process(job: Job, model: Model, photo: Photo, folder: Path | None) -> _Outc
         return _Outcome({"photo": photo.name, "status": UNREADABLE, "problem": str(error)})
     kept = [r for r in prediction.decoded.items if r.class_name == LEAF or (r.score or 0) >= job.min_score]
     decoded = replace(prediction.decoded, items=tuple(kept))
-    regions = rescale(decoded, prediction.photo_size)
-    leaves = reading_order(regions.of([LEAF]))
+    leaves = reading_order(decoded.of([LEAF]))
     lesions = [
-        lesion_row(photo.name, number, leaf_number(region, leaves), region)
-        for number, region in enumerate(regions.of(model.roles.non_leaf), 1)
+        lesion_row(photo.name, number, leaf_number(region, leaves), region, prediction.zoom)
+        for number, region in enumerate(decoded.of(model.roles.non_leaf), 1)
     ]
     flags = ";".join(prediction.doubt.flags)
     row: Row = {"photo": photo.name, "status": OK if leaves else NO_LEAF, "lesion_count": len(lesions), "flags": flags}
-    shown = job.shown(regions)
+    shown = rescale(job.shown(decoded), prediction.photo_size)
     if not folder:
         return _Outcome(row, lesions, shown)
     Picture(prediction.pixels, job.shown(decoded)).save_overlay(folder, photo.name)

@@ -9,7 +9,7 @@ from lesionkit.data.photos import Photo
 from lesionkit.geometry import rescale
 from lesionkit.models.card import ONNX_FILE, SHIPPED_FOLDER, Card, model_folder, read_card
 from lesionkit.models.runtime import OnnxNetwork
-from lesionkit.regions import Pixels, Region, Regions, Size
+from lesionkit.regions import Pixels, Region, Regions, Size, Zoom
 from lesionkit.roles import LEAF, Roles
 from lesionkit.segment.doubt import Doubt, assess
 from lesionkit.segment.extraction import MIN_LESION_PX, completed, find_leaves, find_lesions
@@ -22,6 +22,10 @@ class Prediction:
     decoded: Regions  # on those pixels
     photo_size: Size
     doubt: Doubt
+
+    @property
+    def zoom(self) -> Zoom:
+        return Zoom(self.decoded.size, self.photo_size)
 
     @cached_property
     def regions(self) -> Regions:

@@ -53,9 +53,7 @@ class Picture:
     def save_overlay(self, folder: Path, photo_name: str) -> None:
         canvas = self._bgr.copy()
         for colour, rings in self._rings.items():
-            cv2.polylines(
-                canvas, rings, True, tuple(bytes.fromhex(colour[1:])[::-1]), 2 if colour == LEAF_COLOUR else 1
-            )
+            cv2.polylines(canvas, rings, True, tuple(bytes.fromhex(colour[1:])[::-1]), 2)
         for number, (x, y) in enumerate(self._numbers, 1):
             cv2.rectangle(canvas, (x - 4, y - 22), (x + 4 + 15 * len(str(number)), y + 6), (0, 0, 0), -1)
             cv2.putText(canvas, str(number), (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.75, (255, 255, 255), 2)

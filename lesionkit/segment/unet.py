@@ -46,9 +46,11 @@ class UNet(nn.Module):
         features, *skips = self.encode(pixels)
         deviation = (features.mean((2, 3)) - self.familiar_centre) @ self.familiar_whitening
         for block, skip in zip(self.decoder, skips, strict=True):
-            features = block(features, skip.shape[2], skip.shape[3], skip)
+            # The block's own forward resizes to a shape; onnxruntime is far quicker with a fixed factor.
+            joined = torch.cat([nn.functional.interpolate(features, scale_factor=2.0), skip], 1)
+            features = block.conv2(block.conv1(joined))  # type: ignore[operator]
         return self.head(features), deviation.square().mean(1).sqrt()
 
     def encode(self, pixels: torch.Tensor) -> list[torch.Tensor]:
-        image = ((pixels.float() - self.pixel_mean) / self.pixel_spread).permute(0, 3, 1, 2)
+        image = (pixels.permute(0, 3, 1, 2).float() - self.pixel_mean.view(3, 1, 1)) / self.pixel_spread.view(3, 1, 1)
         return [narrow(features) for narrow, features in zip(self.narrowers, self.encoder(image)[:0:-1], strict=True)]

@@ -90,7 +90,7 @@ def _measure(
     except UnreadablePhotoError as error:
         return SeverityResult([row | {"problem": str(error)}]), None
 
-    measurement, doubt = measure(seen.regions, source.lesion_classes), seen.doubt
+    measurement, doubt = measure(seen.decoded, source.lesion_classes, seen.zoom), seen.doubt
     row |= tabulator.amounts(measurement)
     row["status"], row["leaf_count"] = OK if measurement.leaves else NO_LEAF, len(measurement.leaves)
     row["flags"] = ";".join(doubt.flags) or None
@@ -99,14 +99,15 @@ def _measure(
         {"photo": photo.name, "leaf": number, **tabulator.amounts(measurement, number), "flags": row["flags"]}
         for number in range(1, len(measurement.leaves) + 1)
     ]
-    lesions = [tabulator.lesion(photo.name, number, lesion) for number, lesion in enumerate(measurement.lesions, 1)]
+    lesions = [
+        tabulator.lesion(photo.name, number, lesion, seen.zoom) for number, lesion in enumerate(measurement.lesions, 1)
+    ]
     result = SeverityResult([row], leaves, lesions)
     if not folder:
         return result, None
 
     # Only what was counted is drawn.
-    drawn = measure(seen.decoded, source.lesion_classes)
-    shown = (*drawn.leaves, *(lesion.region for lesion in drawn.lesions))
+    shown = (*measurement.leaves, *(lesion.region for lesion in measurement.lesions))
     picture = Picture(seen.pixels, replace(seen.decoded, class_names=(LEAF, *source.lesion_classes), items=shown))
     picture.save_overlay(folder, photo.name)
     return result, picture.thumbnail()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lesionkit.regions import Box, Region, Regions, union
+from lesionkit.regions import NO_ZOOM, Box, Region, Regions, Zoom, union
 from lesionkit.roles import LEAF
 
 
@@ -34,6 +34,7 @@ class Lesion:
 class Measurement:
     leaves: list[Region]  # in reading order
     lesions: list[Lesion]
+    zoom: Zoom = NO_ZOOM  # from these regions to the full-size photo
     leaves_known: bool = True
 
     def amount(self, leaf: int | None = None, class_name: str | None = None) -> Amount:
@@ -42,19 +43,20 @@ class Measurement:
         lesions = [lesion for lesion in self.lesions if class_name in (None, lesion.region.class_name)]
         if not leaves and self.leaves_known:
             return Amount()
-        on_leaves = (_clipped(lesion.region, leaves) if leaf else lesion.region for lesion in lesions)
+        on_leaves = (_clipped(lesion.region, leaves) if leaves != self.leaves else lesion.region for lesion in lesions)
         count = sum(leaf in (None, lesion.leaf) for lesion in lesions)
-        return Amount(_union_px(leaves) or None, _union_px(list(filter(None, on_leaves))), count)
+        leaf_px, lesion_px = (self.zoom.area_px(_union_px(part)) for part in (leaves, list(filter(None, on_leaves))))
+        return Amount(leaf_px or None, lesion_px, count)
 
 
-def measure(regions: Regions, lesion_classes: Collection[str]) -> Measurement:
+def measure(regions: Regions, lesion_classes: Collection[str], zoom: Zoom = NO_ZOOM) -> Measurement:
     """Lesions are clipped to the leaves. Only where leaves are unknown are they all kept, and without a severity."""
     found = regions.of(lesion_classes)
     if LEAF not in regions.class_names:
-        return Measurement([], [Lesion(region, None) for region in found], leaves_known=False)
+        return Measurement([], [Lesion(region, None) for region in found], zoom, leaves_known=False)
     leaves = reading_order(regions.of([LEAF]))
     clipped = filter(None, (_clipped(region, leaves) for region in found))
-    return Measurement(leaves, [Lesion(region, leaf_number(region, leaves)) for region in clipped])
+    return Measurement(leaves, [Lesion(region, leaf_number(region, leaves)) for region in clipped], zoom)
 
 
 def leaf_number(region: Region, leaves: list[Region]) -> int | None:

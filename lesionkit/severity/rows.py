@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 
-from lesionkit.regions import Region
+from lesionkit.regions import Region, Zoom
 from lesionkit.severity.measure import Lesion, Measurement
 from lesionkit.severity.scales import Scale
 from lesionkit.severity.shape import Shape, shape_of
@@ -25,8 +25,8 @@ LESION_COLUMNS = (
 DECIMALS = 4
 
 
-def lesion_row(photo_name: str, number: int, leaf: int | None, region: Region) -> Row:
-    shape = {name: round(value, 2) for name, value in vars(shape_of(region)).items()}
+def lesion_row(photo_name: str, number: int, leaf: int | None, region: Region, zoom: Zoom) -> Row:
+    shape = {name: round(value, 2) for name, value in vars(shape_of(region, zoom)).items()}
     score = None if region.score is None else round(region.score, DECIMALS)
     return {
         "photo": photo_name,
@@ -34,7 +34,7 @@ def lesion_row(photo_name: str, number: int, leaf: int | None, region: Region) -
         "lesion": number,
         "class": region.class_name,
         "score": score,
-        **region.box._asdict(),
+        **region.box.rescaled(*zoom)._asdict(),
         **shape,
     }
 
@@ -74,10 +74,10 @@ class Tabulator:
             row[f"severity_pct ({name})"] = _rounded(part.severity_pct)
         return row
 
-    def lesion(self, photo_name: str, number: int, lesion: Lesion) -> Row:
-        row = lesion_row(photo_name, number, lesion.leaf, lesion.region)
+    def lesion(self, photo_name: str, number: int, lesion: Lesion, zoom: Zoom) -> Row:
+        row = lesion_row(photo_name, number, lesion.leaf, lesion.region, zoom)
         if self.px_per_mm:
-            row["area_mm2"] = self._real(lesion.region.area_px, 2)
+            row["area_mm2"] = self._real(zoom.area_px(lesion.region.area_px), 2)
             for name in ("length", "breadth", "perimeter"):
                 row[f"{name}_mm"] = self._real(float(row[f"{name}_px"] or 0), 1)
         return row

@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from lesionkit.geometry import outlines
-from lesionkit.regions import Region
+from lesionkit.regions import NO_ZOOM, Region, Zoom
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,14 @@ class Shape:
     centre_y: float
 
 
-def shape_of(region: Region) -> Shape:
+def shape_of(region: Region, zoom: Zoom = NO_ZOOM) -> Shape:
     rings, _ = outlines(region)
+    across, down = zoom.factors
     _, sides, _ = cv2.minAreaRect(np.concatenate(rings))
     # Following every step of the pixel grid would make a circle's perimeter 27% too long.
-    perimeter_px = sum(shapely.simplify(shapely.linearrings(ring), 1.4).length for ring in rings)
+    perimeter_px = sum(float(shapely.length(shapely.simplify(shapely.linearrings(ring), 1.4))) for ring in rings)
     moments = cv2.moments(region.pixels.view(np.uint8))
-    centre_x = region.box.x + moments["m10"] / moments["m00"] + 0.5
-    centre_y = region.box.y + moments["m01"] / moments["m00"] + 0.5
-    return Shape(region.area_px, max(sides), min(sides), float(perimeter_px), centre_x, centre_y)
+    centre_x = across * (region.box.x + moments["m10"] / moments["m00"] + 0.5)
+    centre_y = down * (region.box.y + moments["m01"] / moments["m00"] + 0.5)
+    lengths_px = across * max(sides), across * min(sides), across * perimeter_px
+    return Shape(zoom.area_px(region.area_px), *lengths_px, centre_x, centre_y)
