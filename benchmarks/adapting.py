@@ -21,9 +21,9 @@ POTATO_PHOTOS = 20
 
 def adapted(labels: Path, photo_folder: Path, minutes: float):
     lesionkit.train_model(
-        labels, labels.with_name("model"), from_model="default", minutes=minutes, photo_folder=photo_folder
+        labels, labels.with_suffix(".model"), from_model="default", minutes=minutes, photo_folder=photo_folder
     )
-    return lesionkit.load_model(labels.with_name("model"))
+    return lesionkit.load_model(labels.with_suffix(".model"))
 
 
 def write_ratings(path: Path, ratings: dict[str, float]) -> Path:
@@ -38,7 +38,7 @@ def cross_validate(data: Path, crop: str, scratch: Path):
     photos = []
     for fold in range(FOLDS):
         unseen = cases[fold::FOLDS]
-        table = write_ratings(scratch / "ratings.csv", {c.photo.name: c.severity_pct for c in cases if c not in unseen})
+        table = write_ratings(scratch / f"{fold}.csv", {c.photo.name: c.severity_pct for c in cases if c not in unseen})
         photos += score(adapted(table, data / "six-diseases", 2), unseen).photos
     return cases, summarise(photos)
 

@@ -20,21 +20,22 @@ class Roles:
 
     leaf: tuple[str, ...]
     lesion: tuple[str, ...] | None
-    other: tuple[str, ...]
+    non_leaf: tuple[str, ...]  # the lesion classes and any other objects, in their first order
 
     @classmethod
     def assign(
         cls, class_names: Sequence[str], leaf_classes: Sequence[str] = (), lesion_classes: Sequence[str] = ()
     ) -> "Roles":
         usable = [name for name in class_names if name_key(name) not in IGNORED_NAMES]
-        leaf = _pick(leaf_classes, usable) or tuple(name for name in usable if name_key(name) in LEAF_NAMES)
+        named = _pick(leaf_classes, usable)
+        leaf = tuple(name for name in usable if name in named or name_key(name) in LEAF_NAMES)
         rest = tuple(name for name in usable if name not in leaf)
         lesion = _pick(lesion_classes, rest) or (rest if len(rest) <= 1 else None)
-        return cls(leaf, lesion, tuple(name for name in rest if name not in (lesion or ())))
+        return cls(leaf, lesion, rest)
 
     @property
-    def non_leaf(self) -> tuple[str, ...]:
-        return (*(self.lesion or ()), *self.other)
+    def other(self) -> tuple[str, ...]:
+        return tuple(name for name in self.non_leaf if name not in (self.lesion or ()))
 
     def require_lesion(self) -> tuple[str, ...]:
         if self.lesion is None:
@@ -48,7 +49,7 @@ class Roles:
 
 
 def _pick(wanted: Sequence[str], available: Sequence[str]) -> tuple[str, ...]:
-    keys = {name_key(name) for name in wanted}
+    keys = {name_key(name) for name in ([wanted] if isinstance(wanted, str) else wanted)}
     if keys == {"all"}:
         return tuple(available)
     if unknown := keys - {name_key(name) for name in available}:

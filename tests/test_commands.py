@@ -121,6 +121,20 @@ def test_a_second_run_replaces_only_its_own_files(photos):
     assert run("severity", out / "overlays", "-o", out) == 2
 
 
+def test_a_result_that_the_user_edited_is_kept(photos, tmp_path):
+    run("detect", photos, "-o", tmp_path / "out")
+    (tmp_path / "out/photos.csv").write_text("my notes")
+    assert run("detect", photos, "-o", tmp_path / "out") == 0
+    assert (tmp_path / "out/photos (edited 1).csv").read_text() == "my notes"
+    assert len(read_csv(tmp_path / "out/photos.csv")) == 2
+
+
+def test_the_longest_file_name_is_measured(photos, tmp_path):
+    (photos / "healthy.jpg").rename(photos / f"{'a' * 251}.jpg")
+    assert run("segment", photos, "-o", tmp_path / "out") == 0
+    assert len(list((tmp_path / "out/masks").iterdir())) == 2
+
+
 def test_a_run_that_fails_leaves_the_last_results_whole(tmp_path):
     with output_folder(tmp_path, "severity") as folder:
         (folder / "a.csv").write_text("first")

@@ -48,9 +48,36 @@ def test_labels_as_tools_write_them_give_the_exact_areas(tmp_path, edit):
     assert measured(write_labels(tmp_path, {"a.png": [LEAF, SPOT]}, edit=edit)) == (10_000, 200, 1, 2)
 
 
-def test_lesions_drawn_beside_the_healthy_tissue_are_still_leaf(tmp_path):
-    shapes = [("healthy", rectangle(0, 0, 75, 100)), ("rust", rectangle(75, 0, 25, 100))]
+@pytest.mark.parametrize("healthy_width", [75, 78, 74])
+def test_lesions_drawn_beside_the_healthy_tissue_are_still_leaf(tmp_path, healthy_width):
+    shapes = [("healthy", rectangle(0, 0, healthy_width, 100)), ("rust", rectangle(75, 0, 25, 100))]
     assert measured(write_labels(tmp_path, {"a.png": shapes}, ("healthy", "rust"))) == (10_000, 2500, 1, 25)
+
+
+def test_holes_cut_in_the_leaf_for_any_class_are_still_leaf(tmp_path):
+    strips = [*rectangle(0, 0, 100, 40), *rectangle(0, 50, 100, 50), *rectangle(20, 40, 50, 10)]
+    shapes = [("leaf", strips), ("rust", rectangle(0, 40, 20, 10)), ("miner", rectangle(70, 40, 30, 10))]
+    labels = write_labels(tmp_path, {"a.png": shapes}, ("leaf", "rust", "miner"))
+    assert measured(labels, lesion_classes="rust") == (10_000, 200, 1, 2)
+
+
+def test_a_lesion_that_only_grazes_the_leaf_is_clipped_and_flagged(tmp_path):
+    labels = write_labels(tmp_path, {"a.png": [LEAF, ("lesion", rectangle(99, 0, 100, 100))]})
+    [row] = measure_severity(labels=labels).photos
+    assert (row["severity_pct"], row["flags"]) == (1, "lesions_off_leaf")
+
+
+def test_healthy_tissue_on_a_leaf_is_neither_disease_nor_a_second_leaf(tmp_path):
+    shapes = [("blade", LEAF[1]), ("healthy", rectangle(0, 50, 100, 50)), SPOT]
+    labels = write_labels(tmp_path, {"a.png": shapes}, ("blade", "healthy", "lesion"))
+    assert [row["severity_pct"] for row in measure_severity(labels=labels, leaf_classes=["blade"]).leaves] == [2]
+
+
+def test_a_missing_photo_is_not_replaced_by_another_plots(tmp_path):
+    labels = write_labels(tmp_path, {"plot1/1.png": [LEAF], "plot1/2.png": [LEAF]})
+    (tmp_path / "plot2").mkdir()
+    (tmp_path / "plot1/2.png").rename(tmp_path / "plot2/2.png")
+    assert list(measure_severity(labels=labels).unreadable) == ["plot1/2.png"]
 
 
 def test_each_lesion_class_gets_its_own_columns(tmp_path):
@@ -83,12 +110,6 @@ def test_a_scan_gives_square_millimetres(tmp_path):
 def test_faulty_labels_are_refused_with_their_cause(tmp_path, edit, cause):
     with pytest.raises(InputError, match=cause):
         measured(write_labels(tmp_path, {"a.png": [LEAF, SPOT]}, edit=edit))
-
-
-def test_a_labelled_photo_that_is_missing_gets_a_row(tmp_path):
-    labels = write_labels(tmp_path, {"a.png": [LEAF], "b.png": [LEAF]})
-    (tmp_path / "b.png").unlink()
-    assert list(measure_severity(labels=labels).unreadable) == ["b.png"]
 
 
 def test_a_path_in_a_label_file_cannot_lead_out_of_the_output_folder(tmp_path):
@@ -142,7 +163,13 @@ def test_ratings_as_spreadsheets_save_them(tmp_path, content):
 
 
 @pytest.mark.parametrize(
-    ("row", "cause"), [("a.png,120", "Line 2"), ("a.png,12,5", "decimal comma"), ("a.png,high", "high")]
+    ("row", "cause"),
+    [
+        ("a.png,120", "Line 2"),
+        ("a.png,12,5", "decimal comma"),
+        ("a.png,high", "high"),
+        ('a.png,"1\nb.png,2', "never closed"),
+    ],
 )
 def test_faulty_ratings_name_their_cause(tmp_path, row, cause):
     (tmp_path / "ratings.csv").write_text(f"photo,severity_pct\n{row}\n")

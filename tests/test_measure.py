@@ -76,13 +76,13 @@ def test_stages_are_open_below_and_closed_above(scale, stages):
 
 
 def test_one_class_beyond_leaf_and_background_is_the_lesion():
-    assert Roles.assign(["_background_", "Healthy", "Rust"]) == Roles(("Healthy",), ("Rust",), ())
+    assert Roles.assign(["_background_", "Healthy", "Rust"]) == Roles(("Healthy",), ("Rust",), ("Rust",))
 
 
 def test_a_stem_never_counts_as_disease_unasked():
     with pytest.raises(InputError, match="--lesion-class"):
         Roles.assign(["leaf", "rust", "stem"]).require_lesion()
-    assert Roles.assign(["leaf", "rust", "stem"], (), [" RUST "]) == Roles(("leaf",), ("rust",), ("stem",))
+    assert Roles.assign(["leaf", "rust", "stem"], (), [" RUST "]) == Roles(("leaf",), ("rust",), ("rust", "stem"))
     assert Roles.assign(["leaf", "rust", "miner"], (), ["all"]).lesion == ("rust", "miner")
     with pytest.raises(InputError, match="No class is called 'rot'"):
         Roles.assign(["leaf", "rust"], (), ["rot"])

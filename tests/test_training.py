@@ -58,7 +58,7 @@ def test_a_class_that_a_file_does_not_list_adds_nothing_to_the_loss():
 
 
 def test_crops_keep_masks_on_their_pixels_and_never_repeat():
-    card = Card(design=Design(), roles=Roles(("leaf",), ("lesion",), ()))
+    card = Card(design=Design(), roles=Roles(("leaf",), ("lesion",), ("lesion",)))
     [case] = [case for case in read_cases(LABELS) if "two-leaves" in case.photo.name]
     cropper = Cropper([example_for(case, card, None)], [1], card, 256, 0, WIDE)
     crops = [cropper(number) for number in range(12)]
@@ -85,7 +85,7 @@ def test_training_photos_given_as_validation_are_not_scored():
 def test_one_name_is_one_class_across_files(tmp_path):
     first = write_labels(tmp_path / "1", {"a.png": [("Rust", SPOT[1])]}, ("Rust",))
     second = write_labels(tmp_path / "2", {"a.png": [("healthy", LEAF[1])]}, ("healthy", "rust "))
-    assert merge_roles(read_cases(first) + read_cases(second), None) == Roles(("leaf",), ("Rust",), ())
+    assert merge_roles(read_cases(first) + read_cases(second), None) == Roles(("leaf",), ("Rust",), ("Rust",))
 
 
 def test_a_killed_run_carries_on_to_the_same_weights(tmp_path, capsys):
@@ -104,6 +104,7 @@ def test_a_killed_run_carries_on_to_the_same_weights(tmp_path, capsys):
     resumed, whole = (load_file(tmp_path / name / "weights.safetensors") for name in ("killed", "whole"))
     assert np.allclose(resumed["head.weight"], whole["head.weight"], atol=1e-6)
     assert not checkpoint.exists()
+    assert run(*command, tmp_path / "whole") == 2  # a finished model is never replaced
 
 
 def test_a_model_with_no_leaf_class_borrows_the_shipped_models_leaves(tmp_path, photos):

@@ -1,5 +1,6 @@
 """COCO files in and out. Areas are counted from the masks; a file's `area` is never read."""
 
+import logging
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,8 @@ from lesionkit.data.photos import Photo
 from lesionkit.errors import InputError
 from lesionkit.regions import Box, Region, Regions, Size
 from lesionkit.roles import name_key
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 
@@ -59,7 +62,7 @@ class LabelledPhoto:
     _annotations: list[_Annotation]
     _class_by_id: dict[str, str]
 
-    def regions(self) -> Regions:
+    def regions(self, needing_masks: tuple[str, ...] = ()) -> Regions:
         size = self._size()
         items = []
         for annotation in self._annotations:
@@ -67,20 +70,14 @@ class LabelledPhoto:
                 region = _region(annotation, self._class_by_id[str(annotation.category_id)], size)
             except (ValueError, OverflowError) as error:
                 raise InputError(f"Label {annotation.id} of {self.photo.name} is faulty: {error}.") from error
+            if region and region.mask is None and region.class_name in needing_masks:
+                raise InputError(
+                    f"A '{region.class_name}' in {self.photo.name} is only a box, and a box is not an area. "
+                    "Export the labels with polygons or masks."
+                )
             if region:
                 items.append(replace(region, score=annotation.score))
         return Regions(size, tuple(dict.fromkeys(self._class_by_id.values())), tuple(items))
-
-    def masks(self, class_names: tuple[str, ...]) -> Regions:
-        """The regions of these classes, refusing any that is only a box."""
-        regions = self.regions()
-        items = regions.of(class_names)
-        if boxed := [region for region in items if region.mask is None]:
-            raise InputError(
-                f"A '{boxed[0].class_name}' in {self.photo.name} is only a box, and a box is not an area. "
-                "Export the labels with polygons or masks."
-            )
-        return replace(regions, items=tuple(items))
 
     def _size(self) -> Size:
         size = self.photo.size()
@@ -120,12 +117,29 @@ def read_coco(path: Path, photo_folder: Path | None = None) -> LabelFile:
         if str(annotation.image_id) not in image_ids or str(annotation.category_id) not in class_by_id:
             raise InputError(f"Label {annotation.id} in {path} belongs to a photo or class that the file lacks.")
         by_image[str(annotation.image_id)].append(annotation)
+    _warn_of_gaps(path, content, len(image_ids) - len(by_image))
     located = PhotoLocator(path, photo_folder).locate_all([image.file_name for image in content.images])
     photos = [
         LabelledPhoto(photo, image, by_image[str(image.id)], class_by_id)
         for photo, image in zip(located, content.images, strict=True)
     ]
     return LabelFile(path, tuple(dict.fromkeys(class_by_id.values())), photos)
+
+
+def _warn_of_gaps(path: Path, content: _File, bare_photo_count: int) -> None:
+    lines = [
+        str(annotation.id)
+        for annotation in content.annotations
+        if isinstance(shape := annotation.segmentation, list)
+        and any(shape)
+        and all(isinstance(part, list) and len(part) < 6 for part in shape)
+    ]
+    if lines:
+        log.warning(
+            "In %s, labels of under three points have no area and are left out: %s.", path, ", ".join(lines[:10])
+        )
+    if bare_photo_count:
+        log.warning("Photos with no labels in %s, taken to hold none of its classes: %d.", path, bare_photo_count)
 
 
 def _only_json_in(folder: Path) -> Path:

@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -34,12 +34,14 @@ class Found:
 
 def find_photos(given: Photos) -> Found:
     """Gather files, folders (searched in depth) and arrays. Each photo comes once, under a name of its own."""
-    if isinstance(given, Mapping):
+    if isinstance(given, Mapping) and given:
         return Found([Photo(_safe_name(name), pixels) for name, pixels in given.items()])
     found = Found()
     on_disk: dict[Path, Photo] = {}
-    for number, item in enumerate([given] if isinstance(given, str | os.PathLike | np.ndarray) else given, 1):
-        if isinstance(item, np.ndarray):
+    for number, item in enumerate(
+        given if isinstance(given, Iterable) and not isinstance(given, str | np.ndarray) else [given], 1
+    ):
+        if not isinstance(item, str | os.PathLike):
             found.photos.append(Photo(f"array-{number}", item))
             continue
         root = Path(os.path.abspath(item))
@@ -95,7 +97,10 @@ class PhotoLocator:
     def locate_all(self, names: list[str]) -> list[Photo]:
         """A photo that is missing comes back all the same, and is unreadable."""
         safe_names = [_safe_name(name) for name in names]
-        paths = [self._locate(name) for name in safe_names]
+        paths = [self._locate(name, whole=True) for name in safe_names]
+        if not any(paths):
+            # A tool's upload paths, or a moved set. If some paths were right, this could take another plot's photo.
+            paths = [self._locate(name, whole=False) for name in safe_names]
         if not any(paths):
             raise InputError(f"No photo named in {self._listing} is under {self._root}. Give their folder as --photos.")
         for path, count in Counter(filter(None, paths)).most_common(1):
@@ -103,15 +108,16 @@ class PhotoLocator:
                 raise InputError(f"{self._listing} lists {path} {count} times. Keep one entry for each photo.")
         return [Photo(name, path or self._root / name) for name, path in zip(safe_names, paths, strict=True)]
 
-    def _locate(self, name: str) -> Path | None:
+    def _locate(self, name: str, whole: bool) -> Path | None:
+        """The file whose path ends in the whole of the name or, failing that if allowed, in most of it."""
         if (self._root / name).is_file():
             return self._root / name
-        wanted = _folded(name).split("/")
-        # A tool's upload path or a moved set still ends in the right file name; folders then break ties.
-        matches = self._by_file_name.get(wanted[-1], [])
-        for depth in range(2, len(wanted) + 1):
-            ending = "/" + "/".join(wanted[-depth:])
-            matches = [path for path in matches if _folded(path.as_posix()).endswith(ending)] or matches
+        *folders, file_name = _folded(name).split("/")
+        matches = self._by_file_name.get(file_name, [])
+        for depth in range(1, len(folders) + 1):
+            ending = "/" + "/".join(folders[-depth:])
+            closer = [path for path in matches if _folded(path.parent.as_posix()).endswith(ending)]
+            matches = closer if closer or whole else matches
         if len(matches) > 1:
             raise InputError(f"'{name}' in {self._listing} could be {matches[0]} or {matches[1]}. Give its full path.")
         return matches[0] if matches else None
@@ -122,7 +128,8 @@ class PhotoLocator:
         for path in _files_under(self._root):
             if path.suffix.lower() in SUFFIXES:
                 index[_folded(path.name)].append(path)
-                index[_folded(path.stem)].append(path)
+                if Path(path.stem).suffix.lower() not in SUFFIXES:  # not a mask or overlay named after a photo
+                    index[_folded(path.stem)].append(path)
         return index
 
 

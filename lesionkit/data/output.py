@@ -1,18 +1,30 @@
 """Output folders. Results are built aside and then moved in, and only files that we wrote are ever replaced."""
 
-import json
+import logging
 import shutil
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from lesionkit.errors import InputError
 
+log = logging.getLogger(__name__)
+
+MAX_NAME_BYTES = 255
 STATE_FOLDER = ".lesionkit"  # marks a folder as ours, and holds the list of our files and unfinished work
 FORMAT_VERSION = 1
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+class _Record(msgspec.Struct):
+    format: int
+    command: str
+    files: dict[str, list[int]]
 
 
 @contextmanager
@@ -25,16 +37,29 @@ def output_folder(folder: Path, command: str, inputs: Iterable[Path] = ()) -> It
         lock = FileLock(state / "lock", timeout=0).acquire()
     except Timeout as error:
         raise InputError(f"Another run is writing to {folder}. Wait for it, or choose another folder.") from error
-    with lock:
-        owned = _owned_files(folder, command)
-        staging = state / "staging"
-        shutil.rmtree(staging, ignore_errors=True)
-        staging.mkdir()
-        try:
-            yield staging
-            _move_in(staging, folder, command, owned)
-        finally:
+    try:
+        with lock:
+            owned = _owned_files(folder, command)
+            staging = state / "staging"
             shutil.rmtree(staging, ignore_errors=True)
+            staging.mkdir()
+            try:
+                yield staging
+                _move_in(staging, folder, command, owned)
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+    finally:
+        if {path.name for path in state.iterdir()} <= {"lock"}:  # a first run that came to nothing leaves no mark
+            shutil.rmtree(state)
+
+
+def photo_path(folder: Path, photo_name: str, suffix: str) -> Path:
+    """Where a file that is named after a photo goes. Its folder is made."""
+    path = folder / f"{photo_name}{suffix}"
+    if len(path.name.encode()) > MAX_NAME_BYTES:
+        path = path.with_name(f"{path.name[:50]}-{zlib.crc32(path.name.encode()):08x}{suffix}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
 
 
 def _refuse_if_foreign(folder: Path, inputs: Iterable[Path]) -> None:
@@ -50,27 +75,36 @@ def _refuse_if_foreign(folder: Path, inputs: Iterable[Path]) -> None:
             raise InputError(f"The input {path} lies inside the output folder. Give another output folder.")
 
 
-def _owned_files(folder: Path, command: str) -> set[str]:
+def _owned_files(folder: Path, command: str) -> dict[str, list[int]]:
+    """Our files that are still there, each with the checksums that it may have if nobody has edited it."""
     path = folder / STATE_FOLDER / "files.json"
     if not path.exists():
-        return set()
-    record = json.loads(path.read_text("utf-8"))
-    if record["command"] != command:
-        raise InputError(f"{folder} holds the results of `lesionkit {record['command']}`. Give another folder.")
-    return set(record["files"]) & _files_in(folder)
+        return {}
+    try:
+        record = msgspec.json.decode(path.read_bytes(), type=_Record)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is damaged, so our files cannot be told from yours. Give another folder.") from error
+    if record.command != command:
+        raise InputError(f"{folder} holds the results of `lesionkit {record.command}`. Give another folder.")
+    return {name: record.files[name] for name in _files_in(folder) if name in record.files}
 
 
-def _files_in(folder: Path) -> set[str]:
-    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+def _files_in(folder: Path) -> list[str]:
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
 
-def _move_in(staging: Path, folder: Path, command: str, owned: set[str]) -> None:
-    fresh = _files_in(staging)
-    for name in fresh - owned:
-        if (folder / name).exists():
-            raise InputError(f"{folder / name} was not written by lesionkit. Move it, or give another folder.")
-    _record(folder, command, owned | fresh)  # first, so that a kill from here on leaves no file unaccounted for
-    for name in owned - fresh:
+def _checksum(path: Path) -> int:
+    return zlib.crc32(path.read_bytes())
+
+
+def _move_in(staging: Path, folder: Path, command: str, owned: dict[str, list[int]]) -> None:
+    fresh = {name: [_checksum(staging / name)] for name in _files_in(staging)}
+    for name in {*owned, *fresh}:
+        if (folder / name).exists() and _checksum(folder / name) not in owned.get(name, ()):
+            _set_aside(folder / name)
+    # Recorded first, so that a kill from here on leaves no file unaccounted for.
+    _record(folder, command, {name: owned.get(name, []) + fresh.get(name, []) for name in {*owned, *fresh}})
+    for name in owned.keys() - fresh.keys():
         (folder / name).unlink(missing_ok=True)
         with suppress(OSError):
             (folder / name).parent.rmdir()
@@ -80,7 +114,13 @@ def _move_in(staging: Path, folder: Path, command: str, owned: set[str]) -> None
     _record(folder, command, fresh)
 
 
-def _record(folder: Path, command: str, files: set[str]) -> None:
+def _set_aside(path: Path) -> None:
+    names = (path.with_stem(f"{path.stem} (edited {number})") for number in count(1))
+    kept = path.rename(next(name for name in names if not name.exists()))
+    log.warning("%s was not as lesionkit left it, so it is kept as %s.", path, kept.name)
+
+
+def _record(folder: Path, command: str, files: dict[str, list[int]]) -> None:
     draft = folder / STATE_FOLDER / "files.draft"
-    draft.write_text(json.dumps({"format": FORMAT_VERSION, "command": command, "files": sorted(files)}), "utf-8")
+    draft.write_bytes(msgspec.json.encode(_Record(FORMAT_VERSION, command, files)))
     draft.replace(draft.with_suffix(".json"))

@@ -3,7 +3,7 @@
 import io
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -33,8 +33,10 @@ class Photo:
 
     def __post_init__(self) -> None:
         array = self.source
-        if isinstance(array, np.ndarray) and (array.dtype != np.uint8 or array.shape[2:] != (3,) or not array.size):
-            raise InputError(f"An array must be uint8 RGB, (height, width, 3), not {array.dtype} {array.shape}.")
+        if isinstance(array, Path):
+            return
+        if not isinstance(array, np.ndarray) or array.dtype != np.uint8 or array.shape[2:] != (3,) or not array.size:
+            raise InputError(f"'{self.name}' must be a NumPy array of uint8 RGB, with the shape (height, width, 3).")
 
     def size(self) -> Size:
         """The full upright size."""
@@ -94,7 +96,10 @@ def _to_srgb(image: Image.Image) -> Image.Image:
 
 @lru_cache(maxsize=8)
 def _srgb_transform(profile_bytes: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    profile = ImageCms.ImageCmsProfile(io.BytesIO(profile_bytes))
-    if profile.profile.xcolor_space.strip() != mode or (profile.profile.profile_description or "").startswith("sRGB"):
-        return None
-    return ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), mode, "RGB")
+    """None where there is nothing to convert, or the profile is broken: viewers then show the photo as sRGB too."""
+    with suppress(OSError, ImageCms.PyCMSError):
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(profile_bytes))
+        is_srgb = (profile.profile.profile_description or "").startswith("sRGB")
+        if profile.profile.xcolor_space.strip() == mode and not is_srgb:
+            return ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), mode, "RGB")
+    return None

@@ -29,7 +29,9 @@ def from_polygons(class_name: str, polygons: list[list[float]], size: Size) -> R
     box = box.grown(1).overlap(Box(0, 0, *size))
     if not box.size.area_px:
         return None
-    runs = coco_mask.frPyObjects([(part - box[:2]).ravel().tolist() for part in parts], box.height, box.width)
+    # pycocotools rounds to fifths of a pixel. Doing that before the shift keeps its ties falling the same way.
+    shifted = [np.where(part < 0, part, np.floor(5 * part + 0.5) / 5) - box[:2] for part in parts]
+    runs = coco_mask.frPyObjects([part.ravel().tolist() for part in shifted], box.height, box.width)
     return Region.from_mask(class_name, coco_mask.decode(coco_mask.merge(runs)).view(bool), box.x, box.y)
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
 from lesionkit.errors import InputError
@@ -17,16 +18,16 @@ Row = dict[str, str]
 def read_table(path: Path, columns: tuple[str, ...]) -> dict[int, Row]:
     """The named columns, by line number. The header is the first row that has them all, in any letter case."""
     try:
-        for grid in _grids(path):
-            for header_line, cells in enumerate(grid, 1):
-                header = [re.sub(r"[\s_-]+", "_", cell.strip().casefold()) for cell in cells]
-                if set(columns) <= set(header):
-                    return _rows(path, header, grid, header_line, columns)
+        tables = [rows for grid in _grids(path) if (rows := _rows(path, grid, columns))]
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (csv.Error, BadZipFile, KeyError) as error:
+    except (csv.Error, BadZipFile, KeyError, ParseError) as error:
         raise InputError(f"{path} is not a readable table: {error}.") from error
-    raise InputError(f"{path} needs a header row with the columns {' and '.join(columns)}.")
+    if len(tables) > 1:
+        raise InputError(f"Several sheets of {path} have the columns {' and '.join(columns)}. Put the rows on one.")
+    if not tables:
+        raise InputError(f"{path} needs a header with the columns {' and '.join(columns)}, and rows under it.")
+    return tables[0]
 
 
 def _grids(path: Path) -> Iterator[list[list[str]]]:
@@ -38,7 +39,12 @@ def _grids(path: Path) -> Iterator[list[list[str]]]:
 
         text = str(charset_normalizer.from_bytes(path.read_bytes()).best() or "")
         for separator in ",;\t|":
-            yield list(csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True))
+            # A quote that is never closed would swallow the later rows, and with them this last, empty one.
+            lines = io.StringIO(text + "\n\n", newline=None)
+            grid = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+            if len(grid[-1]) > 1:
+                raise csv.Error(f"a quotation mark in row {len(grid)} is never closed")
+            yield grid
 
 
 def _sheets(path: Path) -> Iterator[list[list[str]]]:
@@ -53,9 +59,11 @@ def _sheets(path: Path) -> Iterator[list[list[str]]]:
         yield [[shown(cell) for cell in row] for row in sheet.iter_rows()]
 
 
-def _rows(
-    path: Path, header: list[str], grid: list[list[str]], header_line: int, columns: tuple[str, ...]
-) -> dict[int, Row]:
+def _rows(path: Path, grid: list[list[str]], columns: tuple[str, ...]) -> dict[int, Row]:
+    as_headers = ([re.sub(r"[\s_-]+", "_", cell.strip().casefold()) for cell in cells] for cells in grid)
+    header_line, header = next((pair for pair in enumerate(as_headers, 1) if set(columns) <= set(pair[1])), (0, []))
+    if not header:
+        return {}
     for column in columns:
         if header.count(column) > 1:
             raise InputError(f"{path} has two columns called {column}. Keep one.")

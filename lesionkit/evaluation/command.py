@@ -54,6 +54,7 @@ def evaluate_model(
     cases = read_cases(data, photo_folder, leaf_classes, lesion_classes)
     listed = [models] if models is None or isinstance(models, str | os.PathLike | Model) else models
     loaded = [load_model(model) for model in listed or [None]]
+    loaded = [model.with_lesion_classes(lesion_classes) if model.roles.lesion is None else model for model in loaded]
     with output_folder(Path(out), "evaluate", [Path(data)]) if out else nullcontext() as folder:
         evaluation = Evaluation([_evaluate(model, cases) for model in loaded])
         if folder:

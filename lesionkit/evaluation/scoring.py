@@ -89,8 +89,8 @@ def _score_photo(model: Model, case: Case) -> PhotoScore:
     if isinstance(case, RatedCase):
         return replace(result, true_severity_pct=case.severity_pct)
 
-    found, found_classes = prediction.regions, model.roles.lesion or model.roles.other
-    truth, true_classes = case.regions(with_others=case.roles.lesion is None), case.roles.lesion or case.roles.other
+    found, found_classes = prediction.regions, model.roles.lesion or ()
+    truth, true_classes = case.regions(with_others=case.roles.lesion is None), case.roles.lesion or ()
     pairs = {
         name: (truth.of([name]), found.of([own]))
         for name in truth.class_names
@@ -100,7 +100,7 @@ def _score_photo(model: Model, case: Case) -> PhotoScore:
     if true_classes and found_classes:
         pairs[LESION] = (truth.of(true_classes), found.of(found_classes))
     result = replace(result, iou={name: _iou(*pair) for name, pair in pairs.items() if any(pair)})
-    if not (case.roles.lesion and model.roles.lesion):
+    if not (true_classes and found_classes):
         return result
     true_amount = measure(truth, true_classes).amount()
     if not case.roles.leaf:  # these labels mark lesions wherever they lie

@@ -20,7 +20,7 @@ from lesionkit.report.pictures import Picture
 from lesionkit.report.run_record import counted, warn_of_left_out, write_run_record
 from lesionkit.report.tables import Table, write_csv
 from lesionkit.roles import LEAF
-from lesionkit.severity.measure import leaf_number, reading_order
+from lesionkit.severity.measure import place, reading_order
 from lesionkit.severity.rows import LESION_COLUMNS, NO_LEAF, OK, UNREADABLE, Row, lesion_row
 
 log = logging.getLogger(__name__)
@@ -84,9 +84,10 @@ def _process(job: Job, model: Model, photo: Photo, folder: Path | None) -> _Outc
     kept = [r for r in prediction.decoded.items if r.class_name == LEAF or (r.score or 0) >= job.min_score]
     decoded = replace(prediction.decoded, items=tuple(kept))
     leaves = reading_order(decoded.of([LEAF]))
+    found = decoded.of(model.roles.non_leaf)
     lesions = [
-        lesion_row(photo.name, number, leaf_number(region, leaves), region, prediction.zoom)
-        for number, region in enumerate(decoded.of(model.roles.non_leaf), 1)
+        lesion_row(photo.name, number, placed.leaf, region, prediction.zoom)
+        for number, (region, placed) in enumerate(zip(found, place(found, leaves), strict=True), 1)
     ]
     flags = ";".join(prediction.doubt.flags)
     row: Row = {"photo": photo.name, "status": OK if leaves else NO_LEAF, "lesion_count": len(lesions), "flags": flags}

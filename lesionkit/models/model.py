@@ -1,9 +1,12 @@
 """A loaded model: a photo goes in, and its regions come out."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+
+from msgspec.structs import replace as replace_field
 
 from lesionkit.data.photos import Photo
 from lesionkit.geometry import rescale
@@ -62,6 +65,11 @@ class Model:
             "min_lesion_pct": self.card.min_lesion_pct,
             "min_lesion_px": MIN_LESION_PX,
         }
+
+    def with_lesion_classes(self, class_names: Sequence[str]) -> "Model":
+        """The same model, with only these of its classes counted as disease."""
+        roles = Roles.assign(self.card.class_names, (), class_names)
+        return Model(replace_field(self.card, roles=roles), self.network, self.folder) if class_names else self
 
     def look(self, photo: Photo) -> Look:
         return look(photo, self.network, self.card)

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from lesionkit.data.output import photo_path
 from lesionkit.geometry import resize
 from lesionkit.regions import Pixels, Region, Regions, Size
 from lesionkit.roles import LEAF
@@ -57,8 +58,7 @@ class Picture:
         for number, (x, y) in enumerate(self._numbers, 1):
             cv2.rectangle(canvas, (x - 4, y - 22), (x + 4 + 15 * len(str(number)), y + 6), (0, 0, 0), -1)
             cv2.putText(canvas, str(number), (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.75, (255, 255, 255), 2)
-        path = folder / "overlays" / f"{photo_name}.jpg"
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path = photo_path(folder / "overlays", photo_name, ".jpg")
         # Full colour resolution, or thin outlines fade.
         settings = [
             cv2.IMWRITE_JPEG_QUALITY,

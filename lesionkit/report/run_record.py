@@ -24,7 +24,7 @@ def warn_of_left_out(unreadable: Mapping[str, str], skipped: Sequence[str] = ())
     for name, problem in list(unreadable.items())[:MAX_NAMED]:
         log.warning("Could not read %s: %s.", name, problem)
     if len(unreadable) > MAX_NAMED:
-        log.warning("%d more could not be read; photos.csv names them.", len(unreadable) - MAX_NAMED)
+        log.warning("%d more could not be read; the results name them.", len(unreadable) - MAX_NAMED)
     if skipped:
         names = ", ".join(skipped[:3]) + (", ..." if len(skipped) > 3 else "")
         log.warning("Passed over %s that lesionkit does not read as photos: %s", counted(len(skipped), "file"), names)

@@ -68,7 +68,7 @@ def summary(result: SeverityResult, healthy_pct: float) -> list[str]:
             f"Disease shows on {counted(diseased, 'leaf', 'leaves')} ({diseased / len(result.leaves):.0%}).",
         ]
     notes = [
-        (statuses[NO_LEAF], "Left out, with no leaf: {}."),
+        (statuses[NO_LEAF], "No leaf, and so no severity: {}."),
         (statuses[UNREADABLE], "Left out as unreadable: {}."),
         (sum(bool(row["flags"]) for row in result.photos), "Counted, but flagged for you to check: {}."),
     ]

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from lesionkit.data.finding import PathLike, Photos
+from lesionkit.data.output import photo_path
 from lesionkit.models.batch import Job, RegionsResult, run_batch
 from lesionkit.models.model import ModelLike, load_model
 from lesionkit.regions import Regions
@@ -25,6 +26,4 @@ def _write_mask(folder: Path, photo_name: str, regions: Regions) -> None:
     for value, name in enumerate(regions.class_names, 1):
         for region in regions.of([name]):
             np.copyto(values[region.box.slices], value, where=region.pixels)
-    path = folder / "masks" / f"{photo_name}.png"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(values).save(path, compress_level=1)
+    Image.fromarray(values).save(photo_path(folder / "masks", photo_name, ".png"), compress_level=1)

@@ -58,7 +58,7 @@ def assess(look: Look, leaf_look: Look, card: Card, leaves: list[Region], photo_
         Flag.UNLIKE_TRAINING: look.unfamiliarity > (card.unfamiliar_above or math.inf),
     }
     doubt_pct = lesion_doubt_pct + severity * min(1, leaf_doubt) / 2
-    return Doubt(tuple(flag for flag, is_raised in raised.items() if is_raised), doubt_pct)
+    return Doubt(tuple(flag for flag, is_raised in raised.items() if is_raised), float(doubt_pct))
 
 
 def _leaf_doubt(look: Look) -> float:

@@ -11,6 +11,7 @@ class Flag(StrEnum):
     LEAF_UNSURE = "leaf_unsure"
     LESIONS_UNSURE = "lesions_unsure"
     UNLIKE_TRAINING = "unlike_training"
+    LESIONS_OFF_LEAF = "lesions_off_leaf"
 
 
 ADVICE = {
@@ -21,4 +22,5 @@ ADVICE = {
     Flag.LEAF_UNSURE: "The model is unsure where the leaf ends. Check its outline; a plain background helps.",
     Flag.LESIONS_UNSURE: "Much of the leaf could be read as either healthy or diseased. Check the outlines.",
     Flag.UNLIKE_TRAINING: "The photo is unlike those that the model learned from. Check the outlines.",
+    Flag.LESIONS_OFF_LEAF: "Much of the labelled lesion area lies on no labelled leaf, and is not counted.",
 }

@@ -1,7 +1,9 @@
 """From regions to area, count and severity. Every severity that lesionkit gives comes from here."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -27,7 +29,8 @@ class Amount:
 @dataclass(frozen=True)
 class Lesion:
     region: Region  # clipped to the leaves
-    leaf: int | None  # counted from 1
+    leaf: int | None  # the one that holds most of it, counted from 1
+    parts: dict[int, Region] = field(default_factory=dict)  # on each leaf that it reaches
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,21 @@ class Measurement:
     def amount(self, leaf: int | None = None, class_name: str | None = None) -> Amount:
         """For the whole photo or for one numbered leaf; for all lesions or for one class."""
         leaves = self.leaves if leaf is None else [self.leaves[leaf - 1]]
-        lesions = [lesion for lesion in self.lesions if class_name in (None, lesion.region.class_name)]
         if not leaves and self.leaves_known:
             return Amount()
-        on_leaves = (_clipped(lesion.region, leaves) if leaves != self.leaves else lesion.region for lesion in lesions)
+        reaching = self.lesions if leaf is None else self._by_leaf[leaf]
+        lesions = [lesion for lesion in reaching if class_name in (None, lesion.region.class_name)]
+        parts = [lesion.region if leaf is None else lesion.parts[leaf] for lesion in lesions]
         count = sum(leaf in (None, lesion.leaf) for lesion in lesions)
-        leaf_px, lesion_px = (self.zoom.area_px(_union_px(part)) for part in (leaves, list(filter(None, on_leaves))))
-        return Amount(leaf_px or None, lesion_px, count)
+        return Amount(self.zoom.area_px(_union_px(leaves)) or None, self.zoom.area_px(_union_px(parts)), count)
+
+    @cached_property
+    def _by_leaf(self) -> dict[int, list[Lesion]]:
+        by_leaf = defaultdict(list)
+        for lesion in self.lesions:
+            for leaf in lesion.parts:
+                by_leaf[leaf].append(lesion)
+        return by_leaf
 
 
 def measure(regions: Regions, lesion_classes: Collection[str], zoom: Zoom = NO_ZOOM) -> Measurement:
@@ -55,14 +66,21 @@ def measure(regions: Regions, lesion_classes: Collection[str], zoom: Zoom = NO_Z
     if LEAF not in regions.class_names:
         return Measurement([], [Lesion(region, None) for region in found], zoom, leaves_known=False)
     leaves = reading_order(regions.of([LEAF]))
-    clipped = filter(None, (_clipped(region, leaves) for region in found))
-    return Measurement(leaves, [Lesion(region, leaf_number(region, leaves)) for region in clipped], zoom)
+    return Measurement(leaves, [lesion for lesion in place(found, leaves) if lesion.leaf], zoom)
 
 
-def leaf_number(region: Region, leaves: list[Region]) -> int | None:
-    """The leaf that holds most of the region, counted from 1."""
-    overlaps_px = [region.overlap_px(leaf) for leaf in leaves]
-    return overlaps_px.index(max(overlaps_px)) + 1 if any(overlaps_px) else None
+def place(regions: list[Region], leaves: list[Region]) -> Iterator[Lesion]:
+    """Find each region's leaf, and clip it to the leaves. One that is on no leaf comes back as it was."""
+    corners = np.array([(leaf.box.x, leaf.box.y, leaf.box.right, leaf.box.bottom) for leaf in leaves]).reshape(-1, 4)
+    for region in regions:
+        box = region.box
+        near = np.flatnonzero(
+            (corners[:, :2] < (box.right, box.bottom)).all(1) & (corners[:, 2:] > box[:2]).all(1)
+        ).tolist()
+        parts = {index + 1: part for index in near if (part := _clipped(region, [leaves[index]]))}
+        main = max(parts, key=lambda leaf: parts[leaf].area_px, default=None)
+        whole = parts[main] if main and len(parts) == 1 else _clipped(region, list(parts.values()))
+        yield Lesion(whole or region, main, parts)
 
 
 def reading_order(leaves: list[Region]) -> list[Region]:

@@ -1,5 +1,6 @@
 """Where a severity run's regions come from: a model, or people's masks."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -8,10 +9,16 @@ from lesionkit.data.finding import Found, PathLike, Photos, find_photos
 from lesionkit.data.photos import Photo
 from lesionkit.errors import InputError
 from lesionkit.models.model import ModelLike, Prediction, load_model
-from lesionkit.roles import Roles
+from lesionkit.roles import LEAF
 from lesionkit.segment.doubt import Doubt
 from lesionkit.segment.extraction import MIN_LESION_PX
 from lesionkit.segment.passes import MIN_DECODED_PX
+from lesionkit.severity.flags import Flag
+from lesionkit.severity.measure import place
+
+log = logging.getLogger(__name__)
+
+MIN_SHARE_ON_LEAF = 0.75
 
 
 @dataclass(frozen=True)
@@ -24,9 +31,8 @@ class Source:
 
 
 def from_model(photos: Photos, model: ModelLike, lesion_classes: Sequence[str]) -> Source:
-    found, loaded = find_photos(photos), load_model(model)
+    found, loaded = find_photos(photos), load_model(model).with_lesion_classes(lesion_classes)
     card = loaded.card
-    roles = Roles.assign(loaded.class_names, (), lesion_classes) if lesion_classes else loaded.roles
     name = "lesionkit's general model" if loaded.name == "default" else f"the model '{loaded.name}'"
     method = {
         "Outlines": f"Drawn by {name}. A model can be wrong on a crop or disease that it has not seen, so look at "
@@ -36,7 +42,7 @@ def from_model(photos: Photos, model: ModelLike, lesion_classes: Sequence[str]) 
         "Smallest lesion": f"{card.min_lesion_pct:g}% of the area of the photo's largest leaf, and {MIN_LESION_PX} "
         "pixels at least. Smaller specks add to neither count nor area.",
     }
-    return Source(found, loaded.predict, roles.require_lesion(), method, loaded.facts)
+    return Source(found, loaded.predict, loaded.roles.require_lesion(), method, loaded.facts)
 
 
 def from_labels(
@@ -50,11 +56,17 @@ def from_labels(
 
     def see(photo: Photo) -> Prediction:
         regions = cases[photo].regions()
-        return Prediction(photo.read(MIN_DECODED_PX), regions, regions.size, Doubt())
+        lesions, leaves = regions.of(roles.require_lesion()), regions.of([LEAF])
+        on_leaf_px = sum(lesion.region.area_px for lesion in place(lesions, leaves) if lesion.leaf)
+        lost = leaves and on_leaf_px < MIN_SHARE_ON_LEAF * sum(lesion.area_px for lesion in lesions)
+        doubt = Doubt((Flag.LESIONS_OFF_LEAF,) if lost else ())
+        return Prediction(photo.read(MIN_DECODED_PX), regions, regions.size, doubt)
 
-    no_leaves = " The labels have no leaf class, so there is no severity; --leaf-class names one."
+    no_leaves = "The labels have no leaf class, so lesions are measured but severity is not. --leaf-class names one."
+    if not roles.leaf:
+        log.warning(no_leaves)
     method = {
-        "Outlines": "Taken from the label file, with no model." + ("" if roles.leaf else no_leaves),
+        "Outlines": "Taken from the label file, with no model." + ("" if roles.leaf else f" {no_leaves}"),
         "Count": "One for each labelled lesion.",
         "Smallest lesion": "1 pixel.",
     }

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -40,10 +41,9 @@ def gather(config: Config, learned_before: set[str]) -> Corpus:
     digests = [key for cases in read.values() for key, _ in cases]
     if not digests:
         raise InputError("No photo is left to learn from. Give more photos, or a lower val_share.")
+    names = _short_names([*read, *candidates])
     seen = learned_before.union(digests)
-    val = {
-        _short_name(source): [case for key, case in cases if key not in seen] for source, cases in candidates.items()
-    }
+    val = {names[source]: [case for key, case in cases if key not in seen] for source, cases in candidates.items()}
     if leaked := sum(map(len, candidates.values())) - sum(map(len, val.values())):
         log.warning("%d validation photos are also training photos, so they are not scored.", leaked)
     return Corpus(
@@ -51,13 +51,15 @@ def gather(config: Config, learned_before: set[str]) -> Corpus:
         weights=[(source.share or len(cases)) / len(cases) for source, cases in read.items() for _ in cases],
         digests=digests,
         val={name: cases for name, cases in val.items() if cases},
-        files={_short_name(source): len(cases) for source, cases in read.items()},
+        files={names[source]: len(cases) for source, cases in read.items()},
     )
 
 
-def _short_name(source: Source) -> str:
-    """Enough to know the file by, and no more of the user's disk than that."""
-    return "/".join(Path(source.labels).absolute().parts[-2:])
+def _short_names(sources: list[Source]) -> dict[Source, str]:
+    """Enough of each path to tell the files apart, and no more of the user's disk than that."""
+    paths = {source: Path(source.labels).absolute().parts for source in sources}
+    depth = next(n for n in count(2) if len({path[-n:] for path in paths.values()}) == len(set(paths.values())))
+    return {source: "/".join(path[-depth:]) for source, path in paths.items()}
 
 
 def _read(source: Source) -> list[tuple[str, Case]]:
@@ -78,8 +80,8 @@ def _keep_back(cases: list[tuple[str, Case]], config: Config) -> list[str]:
     random = np.random.default_rng(config.seed)
     distinct = [distinct[index] for index in random.permutation(len(distinct))]
     distinct.sort(key=lambda pair: pair[1].severity_pct if isinstance(pair[1], RatedCase) else 0)
-    count = max(1, round(config.val_share * len(distinct)))
-    return [distinct[int((part + 0.5) * len(distinct) / count)][0] for part in range(count)]
+    kept = max(1, round(config.val_share * len(distinct)))
+    return [distinct[int((part + 0.5) * len(distinct) / kept)][0] for part in range(kept)]
 
 
 def merge_roles(cases: list[Case], base: Roles | None) -> Roles:
@@ -95,4 +97,4 @@ def merge_roles(cases: list[Case], base: Roles | None) -> Roles:
     leaf = (LEAF,) if any(roles.leaf for roles in stated) or (base and base.leaf) else ()
     if not leaf and not names:
         raise InputError("The labels have no class to learn.")
-    return Roles(leaf, lesion, tuple(name for name in names if name not in (lesion or ())))
+    return Roles(leaf, lesion, tuple(names))

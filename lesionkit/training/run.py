@@ -59,7 +59,7 @@ def run(config: Config, out: Path, base_folder: Path | None, started: float) -> 
         examples = list(each(lambda case: example_for(case, card, base), corpus.train, "Preparing"))
         network = _new_network(config, card, base_folder)
         checkpoint = Checkpoint(
-            out / STATE_FOLDER / "checkpoint.safetensors", _fingerprint(config, card, corpus, examples)
+            out / STATE_FOLDER / "checkpoint.safetensors", _fingerprint(config, card, corpus, examples, base)
         )
         deadline = started + 60 * config.minutes - _closing_seconds(network, card, corpus) if config.minutes else None
         steps = _fit(network, card, config, corpus, examples, checkpoint, deadline, adapting=base is not None)
@@ -110,11 +110,15 @@ def _new_network(config: Config, card: Card, base_folder: Path | None) -> UNet:
     return network
 
 
-def _fingerprint(config: Config, card: Card, corpus: Corpus, examples: list[Example]) -> str:
+def _fingerprint(config: Config, card: Card, corpus: Corpus, examples: list[Example], base: Model | None) -> str:
     """What must be the same for a checkpoint to be carried on. The time allowed may change."""
     areas_px = [sum(region.area_px for region in example.regions.items) for example in examples]
     settings = replace(config, minutes=None, data=(), val=(), checkpoint_seconds=1)
-    return hashlib.sha256(msgspec.json.encode([settings, card.class_names, corpus.digests, areas_px])).hexdigest()
+    return hashlib.sha256(
+        msgspec.json.encode(
+            [settings, card.class_names, corpus.digests, corpus.weights, areas_px, base and base.card.weights_id]
+        )
+    ).hexdigest()
 
 
 def _closing_seconds(network: UNet, card: Card, corpus: Corpus) -> float:

@@ -1,0 +1,76 @@
+"""Labels come in two kinds: the leaf drawn whole under its lesions, or only its healthy part, with the lesions beside.
+
+Clipping the second kind to its "leaf" would give a severity near 0, so the lesions are put back into the leaf first.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import islice
+
+import cv2
+import numpy as np
+
+from lesionkit.geometry import connected_regions
+from lesionkit.regions import Box, Region, Regions, union
+from lesionkit.roles import LEAF, Roles, name_key
+
+SAMPLE_PHOTOS = 20
+MIN_RIM_SHARE = 0.3  # of a region's rim that must run along the leaf, for it to be a part of that leaf
+
+
+def lesions_lie_beside(photos: Iterable[Regions], roles: Roles) -> bool:
+    """Tell a file's kind from its first photos that have both leaves and lesions."""
+    pairs = ((regions, regions.of(roles.leaf), regions.of(roles.lesion or ())) for regions in photos)
+    total_px = on_leaf_px = hugging_px = 0
+    for regions, leaves, lesions in islice((pair for pair in pairs if all(pair)), SAMPLE_PHOTOS):
+        for lesion in lesions:
+            total_px += lesion.area_px
+            on_leaf_px += int(np.count_nonzero(lesion.pixels & union(leaves, lesion.box)))
+            hugging_px += lesion.area_px * (_rim_share(lesion, leaves, _gap_px(regions)) >= MIN_RIM_SHARE)
+    only_healthy_tissue = all(name_key(name) == "healthy" for name in roles.leaf)
+    if only_healthy_tissue:
+        return on_leaf_px < 0.5 * total_px
+    return on_leaf_px < 0.2 * total_px and hugging_px > 0.5 * total_px
+
+
+def whole_leaves(regions: Regions, roles: Roles, beside: bool) -> list[Region]:
+    """One region for each leaf, all of the class `leaf`."""
+    drawn = regions.of(roles.leaf)
+    leaves = [replace(leaf, class_name=LEAF) for leaf in drawn if not _is_part_of_another(leaf, drawn)]
+    if not beside or not leaves:
+        return leaves
+    gap_px = _gap_px(regions)
+    others = [
+        r for r in regions.of(roles.other) if r.mask is not None and _rim_share(r, leaves, gap_px) >= MIN_RIM_SHARE
+    ]
+    tissue = [*leaves, *regions.of(roles.lesion or ()), *others]
+    box = Box.around(region.box for region in tissue).grown(gap_px + 1)
+    closed = cv2.morphologyEx(
+        union(tissue, box).view(np.uint8), cv2.MORPH_CLOSE, np.ones((2 * gap_px + 1,) * 2, np.uint8)
+    )
+    parts = [
+        replace(p, box=Box(box.x + p.box.x, box.y + p.box.y, *p.box.size))
+        for p in connected_regions(LEAF, closed.view(bool))
+    ]
+    return [part for part in parts if any(part.overlap_px(leaf) for leaf in leaves)]
+
+
+def _is_part_of_another(leaf: Region, leaves: list[Region]) -> bool:
+    """As with a `healthy` patch on a `leaf`."""
+    larger = [
+        o
+        for o in leaves
+        if o.class_name != leaf.class_name and (o.area_px, o.class_name) > (leaf.area_px, leaf.class_name)
+    ]
+    return any(leaf.overlap_px(other) > 0.9 * leaf.area_px for other in larger)
+
+
+def _gap_px(regions: Regions) -> int:
+    """How far apart two outlines may be that were meant to meet."""
+    return max(2, max(regions.size) // 500)
+
+
+def _rim_share(region: Region, leaves: list[Region], gap_px: int) -> float:
+    inside = np.pad(region.pixels, gap_px)
+    rim = cv2.dilate(inside.view(np.uint8), np.ones((2 * gap_px + 1,) * 2, np.uint8)).view(bool) & ~inside
+    return float(np.count_nonzero(rim & union(leaves, region.box.grown(gap_px))) / np.count_nonzero(rim))
