@@ -116,7 +116,8 @@ def wrinkled(random: Random, leaf: Cutout) -> Cutout:
     pixels = leaf.pixels * (1 + random.uniform(0.04, 0.2) * slope)[..., None]
     sparkle = slope + noise(random, size, random.uniform(1, 3)) * 0.7 + noise(random, size, span_px / 3) * 0.7
     glints = (sparkle - random.uniform(0.8, 2.2)).clip(0, 1.5) * random.uniform(0.1, 0.45)
-    return Cutout(blend(pixels, near(random, (215, 225, 210), 3), glints), leaf.leaf, leaf.lesion)
+    puckered = Cutout(blend(pixels, near(random, (215, 225, 210), 3), glints), leaf.leaf, leaf.lesion)
+    return leaf if leaf.lesion.sum() > 0.7 * leaf.leaf.sum() else puckered  # dead and puckered, it would pass for soil
 
 
 def unevenly_pale(random: Random, leaf: Cutout) -> Cutout:

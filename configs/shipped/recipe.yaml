@@ -2,13 +2,13 @@
 steps: 7000
 seed: 0
 data:
-  - {labels: work/field-and-grape.json, photos: data, share: 35}
-  - {labels: data/coffee/train.json, share: 14}
+  - {labels: work/field-and-grape.json, photos: data, share: 40}
+  - {labels: data/coffee/train.json, share: 16}
   - {labels: data/soybean-rust/train.json, share: 1}
-  - {labels: work/taught.json, photos: data, share: 15}
-  - {labels: work/taught-leaves.json, photos: data, share: 3}
+  - {labels: work/taught.json, photos: data, share: 13}
+  - {labels: work/taught-leaves.json, photos: data, share: 2}
   - {labels: work/taught-lesions.json, photos: data, share: 3}
-  - {labels: work/composed.json, share: 29}
+  - {labels: work/composed.json, share: 25}
 # Scored once, at the end. Nothing is learned or chosen from these.
 val:
   - {labels: data/field/val.json}

@@ -33,7 +33,7 @@ class Variety:
     colour: float
 
 
-WIDE = Variety(overview_share=0.35, min_zoom=0.65, max_zoom=MAX_ZOOM, colour=1)
+WIDE = Variety(overview_share=0.3, min_zoom=0.65, max_zoom=MAX_ZOOM, colour=1)
 # In adapting, a faint shade may be the very symptom, and there is no time to learn more than the user's photos.
 NARROW = Variety(overview_share=0.15, min_zoom=0.9, max_zoom=1.1, colour=0.3)
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import torch
@@ -19,6 +20,8 @@ from lesionkit.training.crops import Crop
 log = logging.getLogger(__name__)
 
 ENCODER_RATE_SHARE = 0.35
+# Batches of unlike photos make batch statistics noisy, so the later part of a run settles them and holds them fixed.
+SETTLE_AT, SETTLING_BATCHES, SETTLED_RATE_SHARE = 0.5, 20, 0.5
 REPORT_SECONDS = 15
 
 
@@ -31,7 +34,7 @@ class Schedule:
     steps: int | None
     deadline: float | None
     checkpoint_seconds: float
-    freeze_batch_norm: bool
+    settled: bool  # from the start, as in a model that is being adapted
 
 
 def best_device() -> torch.device:
@@ -43,7 +46,6 @@ def fit(
     crop: Callable[[int], Crop],
     schedule: Schedule,
     checkpoint: Checkpoint,
-    before_step: Callable[[float], None] = lambda progress: None,
 ) -> int:
     """Train in place, and give the number of steps taken."""
     device = best_device()
@@ -62,10 +64,11 @@ def fit(
     first_progress, losses = progress, []
     batches = _batches(crop, schedule.batch_size, step, device)
     while progress < 1:
-        before_step(progress)
-        _set_training(network, schedule.freeze_batch_norm)
+        settled = schedule.settled or progress >= SETTLE_AT
+        _set_training(network, settled)
+        rate = schedule.learning_rate * _rate_factor(step, progress) * (SETTLED_RATE_SHARE if settled else 1)
         for group in optimiser.param_groups:
-            group["lr"] = schedule.learning_rate * group["share"] * _rate_factor(step, progress)
+            group["lr"] = rate * group["share"]
         pixels, cover, known = next(batches)
         with torch.autocast(device.type, torch.bfloat16, enabled=_has_fast_bf16(device)):
             logits, _ = network(pixels)
@@ -82,6 +85,9 @@ def fit(
         # A resumed run gets only the share of the time that its work left undone needs.
         by_clock = first_progress + (now - started) / max(1e-3, schedule.deadline - started) if schedule.deadline else 0
         progress = min(1, max(by_clock, step / schedule.steps if schedule.steps else 0))
+        if not settled and progress >= SETTLE_AT:
+            samples = islice(_batches(crop, schedule.batch_size, 0, device), min(step, SETTLING_BATCHES))
+            torch.optim.swa_utils.update_bn(samples, network)
         if now - reported > REPORT_SECONDS or progress == 1:
             minutes, seconds = divmod(round((now - started) * (1 - progress) / (progress - first_progress)), 60)
             log.info(
@@ -109,9 +115,9 @@ def _rate_factor(step: int, progress: float) -> float:
     return min(1, max((step + 1) / 100, progress / 0.05)) * (1 - progress)
 
 
-def _set_training(network: UNet, freeze_batch_norm: bool) -> None:
+def _set_training(network: UNet, settled: bool) -> None:
     for module in network.modules():
-        module.training = not (freeze_batch_norm and isinstance(module, torch.nn.BatchNorm2d))
+        module.training = not (settled and isinstance(module, torch.nn.BatchNorm2d))
 
 
 def _has_fast_bf16(device: torch.device) -> bool:

@@ -17,12 +17,14 @@ from lesionkit.data.output import STATE_FOLDER, output_folder
 from lesionkit.errors import InputError
 from lesionkit.evaluation.scoring import Scores, score
 from lesionkit.evaluation.wording import describe, verdict
-from lesionkit.models.card import Card, read_card
+from lesionkit.models.card import ONNX_FILE, Card, read_card
 from lesionkit.models.model import Model, load_model
 from lesionkit.models.provenance import read_digests, write_digests
+from lesionkit.models.runtime import OnnxNetwork
 from lesionkit.parallel import each
 from lesionkit.segment.unet import UNet
 from lesionkit.training import crops
+from lesionkit.training.calibration import best_threshold
 from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.config import Config
 from lesionkit.training.corpus import Corpus, gather, merge_roles
@@ -75,8 +77,10 @@ def run(config: Config, out: Path, base_folder: Path | None, started: float) -> 
         weights_id = export(network, folder, examples[0].pixels())
         card = replace(card, weights_id=weights_id, unfamiliar_above=unfamiliar_above, training=training)
         write_digests(folder, learned_before.union(corpus.digests))
-        card.write(folder)
-        model = load_model(folder)
+        model = Model(card, OnnxNetwork(folder / ONNX_FILE))
+        if base:
+            card = replace(card, lesion_threshold=best_threshold(model, corpus.train))
+            model = Model(card, model.network)
         after = {name: score(model, cases) for name, cases in corpus.val.items()}
         card = replace(card, scores={name: _for_card(after[name], before.get(name)) for name in after})
         card.write(folder)

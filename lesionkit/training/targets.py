@@ -2,16 +2,18 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from lesionkit.data.cases import Case, MaskedCase, RatedCase
 from lesionkit.errors import InputError, UnreadablePhotoError
-from lesionkit.geometry import rescale
 from lesionkit.models.card import Card
 from lesionkit.models.model import Model
 from lesionkit.regions import Region, Regions, union
 from lesionkit.roles import LEAF, name_key
 from lesionkit.training.examples import Example
+
+COLOUR_WEIGHT = 200  # makes the step from green to yellow worth about two logits
 
 
 def example_for(case: Case, card: Card, guide: Model | None) -> Example:
@@ -53,10 +55,13 @@ def _from_rating(case: RatedCase, guide: Model) -> Regions:
     on_leaf = union(leaves, found.frame)
     by_class = np.stack([seen.evidence[name][on_leaf] for name in lesion_names])
     count = round(case.severity_pct / 100 * by_class.shape[1])
-    chosen = np.argsort(by_class.max(axis=0), kind="stable")[::-1][:count]
+    # Where the model sees nothing at all, as with faint symptoms, the least green pixels come first.
+    red, green, _ = (cv2.GaussianBlur(seen.pixels, (3, 3), 0)[on_leaf].astype(np.float32) + 8).T
+    likeness = by_class.max(axis=0) + COLOUR_WEIGHT * (red - green) / (red + green)
+    chosen = np.argsort(-likeness)[:count]
     classes_on_leaf = np.full(by_class.shape[1], -1)
     classes_on_leaf[chosen] = by_class[:, chosen].argmax(axis=0)
     classes = np.full(on_leaf.shape, -1)
     classes[on_leaf] = classes_on_leaf
     lesions = filter(None, (Region.from_mask(name, classes == index) for index, name in enumerate(lesion_names)))
-    return rescale(Regions(found.size, (LEAF, *lesion_names), (*leaves, *lesions)), found.size)
+    return Regions(found.size, (LEAF, *lesion_names), (*leaves, *lesions))
