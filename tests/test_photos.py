@@ -32,7 +32,7 @@ def test_every_exif_turn_reads_upright(tmp_path, orientation, suffix):
     exif[0x0112] = orientation
     path = tmp_path / f"turned{suffix}"
     stored.save(path, exif=exif)
-    assert Photo("", path).size() == (96, 64)
+    assert Photo("", path).size == (96, 64)
     assert difference(read(path), UPRIGHT) < 3
 
 

@@ -137,6 +137,22 @@ def test_adapting_to_ratings_follows_the_rater(tmp_path, capsys):
     assert "do not validate its counts" in (tmp_path / "out/report.html").read_text()
 
 
+def test_the_users_own_classes_get_their_own_areas(tmp_path):
+    content = json.loads(LABELS.read_text())
+    content["categories"][1:] = [{"id": 2, "name": "spot"}, {"id": 3, "name": "blight"}]
+    blighted = {image["id"] for image in content["images"] if "blight" in image["file_name"]}
+    for entry in content["annotations"]:
+        entry["category_id"] += entry["category_id"] == 2 and entry["image_id"] in blighted
+    (tmp_path / "labels.json").write_text(json.dumps(content))
+    (tmp_path / "all.yaml").write_text("val_share: 0")
+    options = {"photo_folder": EXAMPLE, "lesion_classes": ["all"], "config": tmp_path / "all.yaml"}
+    lesionkit.train_model(tmp_path / "labels.json", tmp_path / "m", from_model="default", steps=150, **options)
+    paths = [EXAMPLE / "photos/plot-2" / name for name in ("late-blight.jpg", "many-spots.jpg")]
+    blight, spots = lesionkit.measure_severity(paths, model=tmp_path / "m").photos
+    assert blight["severity_pct (blight)"] > 0.8 * blight["severity_pct"] > 25
+    assert spots["severity_pct (spot)"] > 0.8 * spots["severity_pct"] > 3
+
+
 def test_unknown_settings_are_refused(tmp_path):
     with pytest.raises(lesionkit.InputError, match="learning_rat"):
         lesionkit.train_model(LABELS, tmp_path / "m", config=config(tmp_path, "learning_rat: 1"))

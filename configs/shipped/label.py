@@ -50,7 +50,7 @@ def from_folders(data: Path) -> list[Item]:
     for path in [path for name in FOLDER_SETS for path in sorted((data / name / "train").rglob("*.jpg"))]:
         photo = Photo(path.relative_to(data).as_posix(), path)
         healthy = path.parent.name.endswith("healthy")
-        items.append(Item(photo, None, np.zeros(photo.size()[::-1], bool) if healthy else None, weight=0.2))
+        items.append(Item(photo, None, np.zeros(photo.size[::-1], bool) if healthy else None, weight=0.2))
     return items
 
 
@@ -62,7 +62,7 @@ def best_proposal(item: Item, teacher: Teacher, work: Path) -> np.ndarray | None
     proposals = np.load(path).astype(np.float32)
     expected = resize(teacher.predict(item.photo)[0], Size.of(proposals[0])) > 0.5
     best = max(proposals, key=lambda logits: iou(logits > 0, expected))
-    return tidy(resize(best, item.photo.size()) > 0) if iou(tidy(best > 0), expected) > MIN_AGREEMENT else None
+    return tidy(resize(best, item.photo.size) > 0) if iou(tidy(best > 0), expected) > MIN_AGREEMENT else None
 
 
 def yellowing(item: Item) -> np.ndarray:
@@ -78,7 +78,7 @@ def write(items: list[Item], class_names: tuple[str, ...], path: Path) -> None:
         masks = {name: mask for name, mask in (("leaf", item.leaf), ("lesion", item.lesion)) if mask is not None}
         if tuple(masks) == class_names:
             found = tuple(region for name, mask in masks.items() for region in connected_regions(name, mask, 4))
-            size = item.photo.size()
+            size = item.photo.size
             writer.add(item.photo.name, size, annotations_of(Regions(size, class_names, found)))
             count += 1
     writer.write(path)

@@ -96,7 +96,7 @@ class Teacher:
     def predict(self, photo: Photo) -> tuple[np.ndarray, np.ndarray]:
         """The chances of leaf and of lesion at each pixel."""
         logits = self.head.eval()(*self.inputs(photo))
-        leaf, lesion = functional.interpolate(logits, photo.size()[::-1], mode="bilinear")[0].sigmoid().numpy()
+        leaf, lesion = functional.interpolate(logits, photo.size[::-1], mode="bilinear")[0].sigmoid().numpy()
         return leaf, lesion
 
 

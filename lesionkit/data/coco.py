@@ -80,7 +80,7 @@ class LabelledPhoto:
         return Regions(size, tuple(dict.fromkeys(self._class_by_id.values())), tuple(items))
 
     def _size(self) -> Size:
-        size = self.photo.size()
+        size = self.photo.size
         stated = Size(self._image.width or size.width, self._image.height or size.height)
         if stated != size:
             raise InputError(

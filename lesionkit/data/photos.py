@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -38,17 +38,18 @@ class Photo:
         if not isinstance(array, np.ndarray) or array.dtype != np.uint8 or array.shape[2:] != (3,) or not array.size:
             raise InputError(f"'{self.name}' must be a NumPy array of uint8 RGB, with the shape (height, width, 3).")
 
+    @cached_property
     def size(self) -> Size:
         """The full upright size."""
         if not isinstance(self.source, Path):
             return Size.of(self.source)
         with _opened(self.source) as image:
-            turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            turned = image.format != "TIFF" and _orientation(image) in (5, 6, 7, 8)
             return Size(*image.size[::-1]) if turned else Size(*image.size)  # Pillow turns a TIFF's size itself
 
     def read(self, min_area_px: float = math.inf) -> Pixels:
         """The pixels, halved as often as still leaves `min_area_px` of them."""
-        size = self.size()
+        size = self.size
         reduction = 2 ** int(math.log2(max(1, math.sqrt(size.area_px / min_area_px))))
         target = Size(math.ceil(size.width / reduction), math.ceil(size.height / reduction))
         pixels = _decode(self.source, reduction) if isinstance(self.source, Path) else self.source
@@ -72,11 +73,17 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise UnreadablePhotoError(getattr(error, "strerror", None) or f"damaged or cut short ({error})") from error
 
 
+def _orientation(image: Image.Image) -> object:
+    # The base class reads the header alone; a PNG's own method would decode the whole picture to search it.
+    return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+
+
 def _decode(path: Path, reduction: int) -> Pixels:
     with _opened(path) as image:
         image.decodermaxblock = 2**23  # type: ignore[attr-defined]  # few, long calls let other threads run
         image.draft(None, (max(1, image.width // reduction), max(1, image.height // reduction)))
-        ImageOps.exif_transpose(image, in_place=True)
+        if _orientation(image) != 1:
+            ImageOps.exif_transpose(image, in_place=True)
         return np.asarray(_to_srgb(image))
 
 

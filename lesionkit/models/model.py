@@ -79,7 +79,7 @@ class Model:
 
     def interpret(self, photo: Photo, seen: Look) -> Prediction:
         leaf_look = seen if self._leaf_model is self else self._leaf_model.look(photo)
-        size, photo_size = Size.of(seen.pixels), photo.size()
+        size, photo_size = Size.of(seen.pixels), photo.size
         found = Regions(Size.of(leaf_look.pixels), (LEAF,), tuple(find_leaves(leaf_look, LEAF)))
         leaves: list[Region] = list(rescale(found, size).items)
         others = find_lesions(seen, self.card, leaves)

@@ -71,7 +71,7 @@ def look(photo: Photo, network: Network, card: Card) -> Look:
     leaves = [leaf for leaf in leaves if leaf.area_px >= MIN_LEAF_SHARE_OF_LARGEST * largest_px]
     if leaves:
         needed_px = min(MAX_DECODED_PX, design.leaf_span_px**2 * coarse.area_px / largest_px)
-        if needed_px > size.area_px and photo.size() != size:
+        if needed_px > size.area_px and photo.size != size:
             pixels = photo.read(needed_px)
             size = Size.of(pixels)
 

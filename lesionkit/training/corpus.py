@@ -66,7 +66,7 @@ def _read(source: Source) -> list[tuple[str, Case]]:
     cases = read_cases(source.labels, source.photos, source.leaf_classes, source.lesion_classes)
     for case in cases:
         try:
-            case.photo.size()
+            _ = case.photo.size
         except UnreadablePhotoError as error:
             raise InputError(f"{case.photo.name} in {source.labels} cannot be read: {error}.") from error
     return [(digest(case.photo), case) for case in cases]

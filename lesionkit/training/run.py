@@ -49,22 +49,20 @@ def run(config: Config, out: Path, base_folder: Path | None, started: float) -> 
     inputs = [Path(source.labels) for source in (*config.data, *config.val)] + ([base_folder] if base_folder else [])
 
     with output_folder(out, "train", inputs) as folder:
-        val_count = sum(map(len, corpus.val.values()))
-        log.info(
-            "Learning %s from %d photos on %s; %d are kept for scoring.",
-            ", ".join(card.class_names),
-            len(corpus.train),
-            best_device(),
-            val_count,
-        )
+        log.info(f"Learning {', '.join(card.class_names)} from {len(corpus.train)} photos on {best_device()}.")
         before = {name: score(base, cases) for name, cases in corpus.val.items()} if base else {}
         examples = list(each(lambda case: example_for(case, card, base), corpus.train, "Preparing"))
         network = _new_network(config, card, base_folder)
-        checkpoint = Checkpoint(
-            out / STATE_FOLDER / "checkpoint.safetensors", _fingerprint(config, card, corpus, examples, base)
-        )
+        fingerprint = _fingerprint(config, card, corpus, examples, base)
+        checkpoint = Checkpoint(out / STATE_FOLDER / "checkpoint.safetensors", fingerprint)
         deadline = started + 60 * config.minutes - _closing_seconds(network, card, corpus) if config.minutes else None
-        steps = _fit(network, card, config, corpus, examples, checkpoint, deadline, adapting=base is not None)
+        assert config.batch_size and config.learning_rate and config.crop_px
+        variety = crops.NARROW if base else crops.WIDE
+        cropper = crops.Cropper(examples, corpus.weights, card, config.crop_px, config.seed, variety)
+        schedule = Schedule(
+            config.batch_size, config.learning_rate, config.steps, deadline, config.checkpoint_seconds, bool(base)
+        )
+        steps = fit(network, cropper, schedule, checkpoint)
 
         unfamiliar_above = learn_familiarity(network, examples, card, base.card.unfamiliar_above if base else None)
         training = {
@@ -118,11 +116,8 @@ def _fingerprint(config: Config, card: Card, corpus: Corpus, examples: list[Exam
     """What must be the same for a checkpoint to be carried on. The time allowed may change."""
     areas_px = [sum(region.area_px for region in example.regions.items) for example in examples]
     settings = replace(config, minutes=None, data=(), val=(), checkpoint_seconds=1)
-    return hashlib.sha256(
-        msgspec.json.encode(
-            [settings, card.class_names, corpus.digests, corpus.weights, areas_px, base and base.card.weights_id]
-        )
-    ).hexdigest()
+    data = card.class_names, corpus.digests, corpus.weights, areas_px
+    return hashlib.sha256(msgspec.json.encode([settings, data, base and base.card.weights_id])).hexdigest()
 
 
 def _closing_seconds(network: UNet, card: Card, corpus: Corpus) -> float:
@@ -135,25 +130,6 @@ def _closing_seconds(network: UNet, card: Card, corpus: Corpus) -> float:
         times.append(time.monotonic() - start)
     photo_count = 1.5 * sum(map(len, corpus.val.values())) + 0.4 * min(MAX_PHOTOS, len(corpus.train))
     return 6 + max(0.08, min(times)) * (photo_count + 30)
-
-
-def _fit(
-    network: UNet,
-    card: Card,
-    config: Config,
-    corpus: Corpus,
-    examples: list[Example],
-    checkpoint: Checkpoint,
-    deadline: float | None,
-    adapting: bool,
-) -> int:
-    assert config.batch_size and config.learning_rate and config.crop_px
-    variety = crops.NARROW if adapting else crops.WIDE
-    cropper = crops.Cropper(examples, corpus.weights, card, config.crop_px, config.seed, variety)
-    schedule = Schedule(
-        config.batch_size, config.learning_rate, config.steps, deadline, config.checkpoint_seconds, adapting
-    )
-    return fit(network, cropper, schedule, checkpoint)
 
 
 def _for_card(after: Scores, before: Scores | None) -> dict[str, Any]:
