@@ -23,5 +23,7 @@ seed: 0
 batch_size: 16 # 6 with --from
 crop_px: 256 # 192 with --from
 learning_rate: 0.003 # 0.001 with --from
+augmentation: wide # narrow with --from: less change of scale and colour
+lesion_threshold: 0.5 # with --from, the one that best fits the training photos
 val_share: 0.2 # kept back when there is no val
 checkpoint_seconds: 60

@@ -1,5 +1,5 @@
-# The shipped model. README.md beside this file says how `data` and `work` come to be.
-steps: 7000
+# The shipped model's first stage. README.md beside this file says how `data` and `work` come to be.
+steps: 6512
 seed: 0
 data:
   - {labels: work/field-and-grape.json, photos: data, share: 40}
@@ -9,7 +9,7 @@ data:
   - {labels: work/taught-leaves.json, photos: data, share: 2}
   - {labels: work/taught-lesions.json, photos: data, share: 3}
   - {labels: work/composed.json, share: 25}
-# Scored once, at the end. Nothing is learned or chosen from these.
+# Scored at the end, and never learned from.
 val:
   - {labels: data/field/val.json}
   - {labels: data/field/val-with-leaves.json}

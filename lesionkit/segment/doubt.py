@@ -9,12 +9,14 @@ import numpy as np
 from lesionkit.geometry import resize
 from lesionkit.models.card import Card
 from lesionkit.regions import Box, Region, Size, union
+from lesionkit.segment.extraction import MIN_PLANT_COLOURED_SHARE, colour_shares
 from lesionkit.segment.passes import EVEN_ODDS, STEPS_PER_LOGIT, Look, level
 from lesionkit.severity.flags import Flag
 
 MIN_LEAF_SPAN_PX = 100
-MIN_SHARPNESS = 0.1
+MIN_SHARPNESS = 0.12
 DARK_BELOW, BRIGHT_ABOVE = 45, 245  # the leaf's median of its brightest channel
+SURE_OF_LEAF = 0.97
 MAX_LEAF_DOUBT = 0.25  # as a share of its area
 MAX_LESION_DOUBT_PCT, MAX_LESION_DOUBT_SHARE = 3.0, 0.35
 MARGIN = STEPS_PER_LOGIT  # evidence this near the threshold could have gone either way
@@ -48,12 +50,16 @@ def assess(look: Look, leaf_look: Look, card: Card, leaves: list[Region], photo_
 
     largest = max(leaves, key=lambda leaf: leaf.area_px)
     sharpness, brightness = _quality(look, largest)
+    plant_coloured, green = colour_shares(look, largest)
+    might_be_no_plant = plant_coloured < MIN_PLANT_COLOURED_SHARE or (
+        green < 0.1 and (largest.score or 0) < SURE_OF_LEAF
+    )
     raised = {
         Flag.BLURRED: sharpness < MIN_SHARPNESS,
         Flag.TOO_DARK: brightness < DARK_BELOW,
         Flag.TOO_BRIGHT: brightness > BRIGHT_ABOVE,
         Flag.LEAF_TOO_SMALL: largest.area_px * photo_size.area_px / size.area_px < MIN_LEAF_SPAN_PX**2,
-        Flag.LEAF_UNSURE: leaf_doubt > MAX_LEAF_DOUBT,
+        Flag.LEAF_UNSURE: leaf_doubt > MAX_LEAF_DOUBT or might_be_no_plant,
         Flag.LESIONS_UNSURE: lesion_doubt_pct > max(MAX_LESION_DOUBT_PCT, MAX_LESION_DOUBT_SHARE * min(severity, 20)),
         Flag.UNLIKE_TRAINING: look.unfamiliarity > (card.unfamiliar_above or math.inf),
     }

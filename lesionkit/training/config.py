@@ -1,7 +1,7 @@
 """Training settings, from a YAML recipe or from their defaults."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -32,6 +32,8 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     batch_size: Annotated[int, msgspec.Meta(ge=2)] | None = None
     learning_rate: Positive | None = None
     crop_px: Annotated[int, msgspec.Meta(ge=64, multiple_of=32)] | None = None
+    augmentation: Literal["wide", "narrow"] | None = None
+    lesion_threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
     val_share: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.2  # kept back when there is no `val`
     checkpoint_seconds: Positive = 60
 

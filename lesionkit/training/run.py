@@ -36,8 +36,20 @@ from lesionkit.training.weights import TorchNetwork, export, inherit
 
 log = logging.getLogger(__name__)
 
-FRESH_DEFAULTS = {"minutes": 15, "batch_size": 16, "crop_px": 256, "learning_rate": 3e-3}
-ADAPTING_DEFAULTS = {"minutes": 2, "batch_size": 6, "crop_px": 192, "learning_rate": 1e-3}
+FRESH_DEFAULTS: dict[str, object] = {
+    "minutes": 15,
+    "batch_size": 16,
+    "crop_px": 256,
+    "learning_rate": 3e-3,
+    "augmentation": "wide",
+}
+ADAPTING_DEFAULTS: dict[str, object] = {
+    "minutes": 2,
+    "batch_size": 6,
+    "crop_px": 192,
+    "learning_rate": 1e-3,
+    "augmentation": "narrow",
+}
 
 
 def run(config: Config, out: Path, base_folder: Path | None, started: float) -> Card:
@@ -57,7 +69,7 @@ def run(config: Config, out: Path, base_folder: Path | None, started: float) -> 
         checkpoint = Checkpoint(out / STATE_FOLDER / "checkpoint.safetensors", fingerprint)
         deadline = started + 60 * config.minutes - _closing_seconds(network, card, corpus) if config.minutes else None
         assert config.batch_size and config.learning_rate and config.crop_px
-        variety = crops.NARROW if base else crops.WIDE
+        variety = crops.NARROW if config.augmentation == "narrow" else crops.WIDE
         cropper = crops.Cropper(examples, corpus.weights, card, config.crop_px, config.seed, variety)
         schedule = Schedule(
             config.batch_size, config.learning_rate, config.steps, deadline, config.checkpoint_seconds, bool(base)
@@ -76,9 +88,9 @@ def run(config: Config, out: Path, base_folder: Path | None, started: float) -> 
         card = replace(card, weights_id=weights_id, unfamiliar_above=unfamiliar_above, training=training)
         write_digests(folder, learned_before.union(corpus.digests))
         model = Model(card, OnnxNetwork(folder / ONNX_FILE))
-        if base:
-            card = replace(card, lesion_threshold=best_threshold(model, corpus.train))
-            model = Model(card, model.network)
+        threshold = config.lesion_threshold or (best_threshold(model, corpus.train) if base else card.lesion_threshold)
+        card = replace(card, lesion_threshold=threshold)
+        model = Model(card, model.network)
         after = {name: score(model, cases) for name, cases in corpus.val.items()}
         card = replace(card, scores={name: _for_card(after[name], before.get(name)) for name in after})
         card.write(folder)
@@ -87,7 +99,7 @@ def run(config: Config, out: Path, base_folder: Path | None, started: float) -> 
     return card
 
 
-def _with_defaults(config: Config, defaults: dict[str, float]) -> Config:
+def _with_defaults(config: Config, defaults: dict[str, object]) -> Config:
     unset = {key: value for key, value in defaults.items() if getattr(config, key) is None}
     return replace(config, **(unset | {"minutes": config.minutes} if config.steps else unset))
 
