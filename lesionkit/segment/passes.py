@@ -27,7 +27,6 @@ ASSUMED_LEAF_SHARE = 0.45  # of the photo, where leaves are not known
 MIN_LEAF_SHARE_OF_PHOTO = 0.001
 MIN_LEAF_SHARE_OF_LARGEST = 0.04
 MAX_WINDOW_SPANS = 2.5  # bounds the work on a thin leaf that lies across the photo
-OVERVIEW_SHARE_OF_LEAF, OVERVIEW_SHARE_OF_LESION = 0.5, 0.2
 MAX_CLOSE_LEAF_LOGIT = 4
 MIN_DECODED_PX, MAX_DECODED_PX = 600_000, 8_000_000
 
@@ -87,9 +86,10 @@ def look(photo: Photo, network: Network, card: Card) -> Look:
         logits, _ = network(network_input(pixels[window.slices], scale))
         # The overview knows better which leaf is the subject, and the close look where its edge runs.
         logits[0] = logits[0].clip(-MAX_CLOSE_LEAF_LOGIT, MAX_CLOSE_LEAF_LOGIT)
-        for name, whole, close in zip(card.class_names, maps, _evidence(logits, window.size), strict=True):
-            share = OVERVIEW_SHARE_OF_LEAF if name in card.roles.leaf else OVERVIEW_SHARE_OF_LESION
-            whole[window.slices] = cv2.addWeighted(whole[window.slices], share, close, 1 - share, 0)
+        leaf, *others = _evidence(logits, window.size)
+        closer = [cv2.addWeighted(leaf, 0.5, maps[0][window.slices], 0.5, 0), *others]
+        for whole, part in zip(maps, closer, strict=True):
+            whole[window.slices] = part
     evidence = dict(zip(card.class_names, maps, strict=True))
     return Look(pixels, evidence, _evidence(overview[:1], coarse)[0], unfamiliarity)
 
