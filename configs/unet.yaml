@@ -25,5 +25,6 @@ crop_px: 256 # 192 with --from
 learning_rate: 0.003 # 0.001 with --from
 augmentation: wide # narrow with --from: less change of scale and colour
 lesion_threshold: 0.5 # with --from, the one that best fits the training photos
+brown_leaves_are_dead: false # true counts all the brown as lesion on a leaf that is 70% brown; not for red varieties
 val_share: 0.2 # kept back when there is no val
 checkpoint_seconds: 60

@@ -6,6 +6,7 @@ crop_px: 256
 learning_rate: 0.0007
 augmentation: wide
 lesion_threshold: 0.4
+brown_leaves_are_dead: true
 data:
   - {labels: work/field-and-grape.json, photos: data, share: 53}
   - {labels: data/coffee/train.json, share: 25}

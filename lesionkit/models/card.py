@@ -34,6 +34,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     roles: Roles
     lesion_threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.5
     min_lesion_pct: float = 0.005  # of the largest leaf's area
+    brown_leaves_are_dead: bool = False
     unfamiliar_above: float | None = None
     counts_validated: bool = True  # ratings say nothing of counts
     training: dict[str, Any] = {}

@@ -9,7 +9,7 @@ import numpy as np
 from lesionkit.geometry import resize
 from lesionkit.models.card import Card
 from lesionkit.regions import Box, Region, Size, union
-from lesionkit.segment.extraction import MIN_PLANT_COLOURED_SHARE, colour_shares
+from lesionkit.segment.colour import MIN_PLANT_COLOURED_SHARE, MOSTLY_BROWN_SHARE, colours_of
 from lesionkit.segment.passes import EVEN_ODDS, STEPS_PER_LOGIT, Look, level
 from lesionkit.severity.flags import Flag
 
@@ -50,17 +50,21 @@ def assess(look: Look, leaf_look: Look, card: Card, leaves: list[Region], photo_
 
     largest = max(leaves, key=lambda leaf: leaf.area_px)
     sharpness, brightness = _quality(look, largest)
-    plant_coloured, green = colour_shares(look, largest)
-    might_be_no_plant = plant_coloured < MIN_PLANT_COLOURED_SHARE or (
-        green < 0.1 and (largest.score or 0) < SURE_OF_LEAF
+    colours = colours_of(largest, look.pixels)
+    hardly_green = colours.green < 0.1
+    might_be_no_plant = colours.plant < MIN_PLANT_COLOURED_SHARE or (
+        hardly_green and (largest.score or 0) < SURE_OF_LEAF
     )
+    # A dead leaf, a red variety and a healthy leaf under a warm lamp are hard to tell apart.
+    might_be_dead = hardly_green or colours.brown >= MOSTLY_BROWN_SHARE
     raised = {
         Flag.BLURRED: sharpness < MIN_SHARPNESS,
         Flag.TOO_DARK: brightness < DARK_BELOW,
         Flag.TOO_BRIGHT: brightness > BRIGHT_ABOVE,
         Flag.LEAF_TOO_SMALL: largest.area_px * photo_size.area_px / size.area_px < MIN_LEAF_SPAN_PX**2,
         Flag.LEAF_UNSURE: leaf_doubt > MAX_LEAF_DOUBT or might_be_no_plant,
-        Flag.LESIONS_UNSURE: lesion_doubt_pct > max(MAX_LESION_DOUBT_PCT, MAX_LESION_DOUBT_SHARE * min(severity, 20)),
+        Flag.LESIONS_UNSURE: might_be_dead
+        or lesion_doubt_pct > max(MAX_LESION_DOUBT_PCT, MAX_LESION_DOUBT_SHARE * min(severity, 20)),
         Flag.UNLIKE_TRAINING: look.unfamiliarity > (card.unfamiliar_above or math.inf),
     }
     doubt_pct = lesion_doubt_pct + severity * min(1, leaf_doubt) / 2

@@ -1,6 +1,5 @@
 """From a pixel model's evidence to leaves and lesions."""
 
-import math
 from dataclasses import replace
 
 import cv2
@@ -10,11 +9,11 @@ from lesionkit.geometry import connected_regions
 from lesionkit.models.card import Card
 from lesionkit.regions import Box, Mask, Region, Size, union
 from lesionkit.segment import passes
+from lesionkit.segment.colour import MIN_PLANT_COLOURED_SHARE, colours_of
 from lesionkit.segment.passes import Evidence, Look
 
 MIN_LESION_PX = 4
 MIN_LEAF_SCORE, MIN_OFF_COLOUR_LEAF_SCORE = 0.8, 0.97
-MIN_PLANT_COLOURED_SHARE = 0.35
 MAX_HOLE_SHARE = 0.01  # of the leaf; a larger gap is taken to be real
 MIN_SHARE_ON_LEAF = 0.3  # for a lesion at the edge to become part of the leaf
 
@@ -50,19 +49,9 @@ def find_leaves(look: Look, class_name: str) -> list[Region]:
 
 
 def _is_convincing(look: Look, leaf: Region) -> bool:
-    plant_coloured, _ = colour_shares(look, leaf)
+    plant_coloured = colours_of(leaf, look.pixels).plant
     needed = MIN_LEAF_SCORE if plant_coloured >= MIN_PLANT_COLOURED_SHARE else MIN_OFF_COLOUR_LEAF_SCORE
     return (leaf.score or 0) >= needed
-
-
-def colour_shares(look: Look, leaf: Region) -> tuple[float, float]:
-    """How much of a leaf is any colour from green to brown, rather than grey or blue; and how much is green."""
-    step = 1 + math.isqrt(leaf.area_px) // 50
-    sample = look.pixels[leaf.box.slices][::step, ::step][leaf.pixels[::step, ::step]]
-    red, green, blue = sample.astype(np.float32).T
-    plant_coloured = (green > 1.08 * np.minimum(red, blue) + 2) & (blue < 1.1 * green)
-    count = max(1, len(sample))
-    return int(plant_coloured.sum()) / count, int((green > np.maximum(red, blue)).sum()) / count
 
 
 def completed(leaves: list[Region], lesions: list[Region]) -> list[Region]:

@@ -34,6 +34,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     crop_px: Annotated[int, msgspec.Meta(ge=64, multiple_of=32)] | None = None
     augmentation: Literal["wide", "narrow"] | None = None
     lesion_threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
+    brown_leaves_are_dead: bool = False
     val_share: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.2  # kept back when there is no `val`
     checkpoint_seconds: Positive = 60
 

@@ -20,6 +20,7 @@ from lesionkit.training.crops import Crop
 log = logging.getLogger(__name__)
 
 ENCODER_RATE_SHARE = 0.35
+RIVAL_HEAD_RATE_SHARE = 20  # in adapting, new classes start as copies of one another, and must part quickly
 # Batches of unlike photos make batch statistics noisy, so the later part of a run settles them and holds them fixed.
 SETTLE_AT, SETTLING_BATCHES, SETTLED_RATE_SHARE = 0.5, 20, 0.5
 REPORT_SECONDS = 15
@@ -42,19 +43,14 @@ def best_device() -> torch.device:
 
 
 def fit(
-    network: UNet,
-    crop: Callable[[int], Crop],
-    schedule: Schedule,
-    checkpoint: Checkpoint,
+    network: UNet, crop: Callable[[int], Crop], schedule: Schedule, checkpoint: Checkpoint, rival_count: int
 ) -> int:
-    """Train in place, and give the number of steps taken."""
+    """Train in place, and give the number of steps taken. The last `rival_count` classes exclude one another."""
     device = best_device()
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    encoder = set(network.encoder.parameters())
-    groups = [
-        {"params": [p for p in network.parameters() if (p in encoder) == in_encoder], "share": share}
-        for in_encoder, share in ((True, ENCODER_RATE_SHARE), (False, 1))
-    ]
+    shares = dict.fromkeys(network.encoder.parameters(), ENCODER_RATE_SHARE)
+    shares |= dict.fromkeys(network.head.parameters(), RIVAL_HEAD_RATE_SHARE if rival_count > 1 else 1)
+    groups = [{"params": [weights], "share": shares.get(weights, 1)} for weights in network.parameters()]
     optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.03, fused=device.type == "cuda")
     step, progress = checkpoint.restore(network, optimiser)
     if step:
@@ -73,6 +69,8 @@ def fit(
         with torch.autocast(device.type, torch.bfloat16, enabled=_has_fast_bf16(device)):
             logits, _ = network(pixels)
         loss = mask_loss(logits.float(), cover, known)
+        if rival_count > 1:
+            loss = loss + rivalry_loss(*(part[:, -rival_count:] for part in (logits.float(), cover, known)))
         if not loss.isfinite():
             raise InputError("Training diverged. Set a lower learning_rate in a --config file.")
         optimiser.zero_grad()
@@ -108,6 +106,12 @@ def mask_loss(logits: torch.Tensor, cover: torch.Tensor, known: torch.Tensor) ->
     smoothing = 0.002 * cover[0, 0].numel()
     dice = 1 - (2 * (guess * cover).sum((2, 3)) + smoothing) / ((guess + cover).sum((2, 3)) + smoothing)
     return (2 * entropy + dice)[known].mean()
+
+
+def rivalry_loss(logits: torch.Tensor, cover: torch.Tensor, known: torch.Tensor) -> torch.Tensor:
+    """Cross-entropy of which class a diseased pixel is. A small lesion weighs as much in its crop as a large one."""
+    log_chances = logits.masked_fill(~known[..., None, None], -1e4).log_softmax(1)
+    return (-(cover * log_chances).sum((2, 3)) / (cover.sum((2, 3)) + 20)).sum(1).mean()
 
 
 def _rate_factor(step: int, progress: float) -> float:

@@ -74,7 +74,7 @@ def run(config: Config, out: Path, base_folder: Path | None, started: float) -> 
         schedule = Schedule(
             config.batch_size, config.learning_rate, config.steps, deadline, config.checkpoint_seconds, bool(base)
         )
-        steps = fit(network, cropper, schedule, checkpoint)
+        steps = fit(network, cropper, schedule, checkpoint, len(card.roles.non_leaf))
 
         unfamiliar_above = learn_familiarity(network, examples, card, base.card.unfamiliar_above if base else None)
         training = {
@@ -107,7 +107,10 @@ def _with_defaults(config: Config, defaults: dict[str, object]) -> Config:
 def _new_card(config: Config, corpus: Corpus, base: Model | None) -> Card:
     roles = merge_roles(corpus.train, base.card.roles if base else None)
     counted = not any(isinstance(case, RatedCase) for case in corpus.train)
-    return Card(design=base.card.design if base else config.design, roles=roles, counts_validated=counted)
+    design = base.card.design if base else config.design
+    return Card(
+        design=design, roles=roles, counts_validated=counted, brown_leaves_are_dead=config.brown_leaves_are_dead
+    )
 
 
 def _new_network(config: Config, card: Card, base_folder: Path | None) -> UNet:
