@@ -26,12 +26,18 @@ def connected_regions(class_name: str, mask: Mask, min_area_px: float = 1) -> li
     used = Box(*cv2.boundingRect(mask.view(np.uint8)))
     if not used.width:
         return []
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask[used.slices].view(np.uint8), connectivity=8)
-    return [
-        Region(class_name, Box(used.x + x, used.y + y, width, height), labels[y : y + height, x : x + width] == label)
-        for label, (x, y, width, height, area_px) in enumerate(stats.tolist())
-        if label and area_px >= min_area_px
-    ]
+    cropped = mask[used.slices].view(np.uint8)
+    # Boxes come from contours, since OpenCV takes several times as long to gather them with the labels.
+    contours, hierarchy = cv2.findContours(cropped, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    outer = [contour for contour, links in zip(contours, hierarchy[0], strict=True) if links[3] < 0]
+    labels = cv2.connectedComponents(cropped, connectivity=8)[1] if len(outer) > 1 else cropped
+    regions = []
+    for contour in sorted(outer, key=lambda contour: contour[0, 0, ::-1].tolist()):
+        box, (x, y) = Box(*cv2.boundingRect(contour)), contour[0, 0]
+        regions.append(
+            Region(class_name, Box(used.x + box.x, used.y + box.y, *box.size), labels[box.slices] == labels[y, x])
+        )
+    return [region for region in regions if region.area_px >= min_area_px]
 
 
 def rescale(regions: Regions, size: Size) -> Regions:

@@ -15,7 +15,7 @@ from lesionkit.roles import LEAF
 from lesionkit.severity.measure import reading_order
 
 MIN_OVERLAY_PX, MAX_OVERLAY_PX = 800, 1600  # the long side
-THUMBNAIL_PX = 720
+THUMBNAIL_PX = 640
 # Colours that leaves and soil do not have.
 LEAF_COLOUR = "#00e5ff"
 CLASS_COLOURS = ("#ff2bd6", "#ffffff", "#3d5afe", "#ff3d00", "#b388ff", "#000000", "#ffea00")
@@ -59,14 +59,7 @@ class Picture:
             cv2.rectangle(canvas, (x - 4, y - 22), (x + 4 + 15 * len(str(number)), y + 6), (0, 0, 0), -1)
             cv2.putText(canvas, str(number), (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.75, (255, 255, 255), 2)
         path = photo_path(folder / "overlays", photo_name, ".jpg")
-        # Full colour resolution, or thin outlines fade.
-        settings = [
-            cv2.IMWRITE_JPEG_QUALITY,
-            80,
-            cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
-            cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
-        ]
-        path.write_bytes(cv2.imencode(".jpg", canvas, settings)[1].tobytes())
+        path.write_bytes(cv2.imencode(".jpg", canvas, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes())
 
     def thumbnail(self) -> Thumbnail:
         small = resize(self._bgr, self._size.times(THUMBNAIL_PX / max(self._size)))

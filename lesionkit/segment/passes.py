@@ -77,7 +77,7 @@ def look(photo: Photo, network: Network, card: Card) -> Look:
             size = Size.of(pixels)
 
     maps = _evidence(overview, size)
-    margin = 2 + round(0.08 * math.sqrt(largest_px))
+    margin = 2 + round(0.05 * math.sqrt(largest_px))
     for box in _merged([leaf.box.grown(margin).overlap(Box(0, 0, *coarse)) for leaf in leaves]):
         window = box.rescaled(coarse, size)
         scale = leaf_scale(size, largest_px * size.area_px / coarse.area_px, design)
