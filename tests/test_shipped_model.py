@@ -37,9 +37,10 @@ def test_areas_refer_to_the_full_size_photo_and_severity_ignores_megapixels(meas
 def test_a_small_leaf_in_a_large_photo_keeps_its_small_lesions(measure):
     random = np.random.default_rng(3)
     leaf = symptoms.spots(random, draw_leaf(random, 600), count=20)
-    near, far = (measure(on_paper(Size(side, side), (leaf, 350, 350)).photo()) for side in (700, 3500))
-    assert far["lesion_count"] == pytest.approx(near["lesion_count"], abs=2)
-    assert near["lesion_count"] > 14
+    scene = on_paper(Size(3500, 3500), (leaf, 350, 350))
+    row, drawn = measure(scene.photo()), scene.regions().of(["lesion"])
+    assert row["lesion_count"] == pytest.approx(len(drawn), abs=2)
+    assert row["leaf_area_px"] == pytest.approx(leaf.leaf.sum(), rel=0.04)
 
 
 def test_each_leaf_gets_a_row_and_specks_get_none():
