@@ -18,7 +18,7 @@ from lesionkit.severity.measure import measure
 from lesionkit.training.config import Config, Source
 from lesionkit.training.corpus import gather, merge_roles
 from lesionkit.training.crops import WIDE, Cropper
-from lesionkit.training.loop import mask_loss
+from lesionkit.training.losses import mask_loss
 from lesionkit.training.targets import example_for
 from tests.support import EXAMPLE, LEAF, ROOT, SPOT, run, write_labels
 

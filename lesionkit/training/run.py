@@ -4,6 +4,7 @@ import hashlib
 import logging
 import time
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,12 +31,15 @@ from lesionkit.training.config import Config
 from lesionkit.training.corpus import Corpus, gather, merge_roles
 from lesionkit.training.examples import Example
 from lesionkit.training.familiarity import MAX_PHOTOS, learn_familiarity
-from lesionkit.training.loop import Schedule, best_device, fit
+from lesionkit.training.loop import Schedule, batches_of, best_device, fit
+from lesionkit.training.losses import pixel_loss
 from lesionkit.training.targets import example_for
 from lesionkit.training.weights import TorchNetwork, export, inherit
 
 log = logging.getLogger(__name__)
 
+ENCODER_RATE_SHARE = 0.35
+RIVAL_HEAD_RATE_SHARE = 20  # in adapting, new classes start as copies of one another, and must part quickly
 FRESH_DEFAULTS: dict[str, object] = {
     "minutes": 15,
     "batch_size": 16,
@@ -71,10 +75,16 @@ def run(config: Config, out: Path, base_folder: Path | None, started: float) -> 
         assert config.batch_size and config.learning_rate and config.crop_px
         variety = crops.NARROW if config.augmentation == "narrow" else crops.WIDE
         cropper = crops.Cropper(examples, corpus.weights, card, config.crop_px, config.seed, variety)
-        schedule = Schedule(
-            config.batch_size, config.learning_rate, config.steps, deadline, config.checkpoint_seconds, bool(base)
+        schedule = Schedule(config.learning_rate, config.steps, deadline, config.checkpoint_seconds, 0 if base else 0.5)
+        rival_count = len(card.roles.non_leaf)
+        steps = fit(
+            network,
+            lambda batch: pixel_loss(network(batch[0])[0], batch[1], batch[2], rival_count),
+            partial(batches_of, cropper, config.batch_size),
+            {network.encoder: ENCODER_RATE_SHARE, network.head: RIVAL_HEAD_RATE_SHARE if rival_count > 1 else 1},
+            schedule,
+            checkpoint,
         )
-        steps = fit(network, cropper, schedule, checkpoint, len(card.roles.non_leaf))
 
         unfamiliar_above = learn_familiarity(network, examples, card, base.card.unfamiliar_above if base else None)
         training = {
