@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lesionkit.data import tables
@@ -26,6 +26,12 @@ class MaskedCase:
     roles: Roles  # in the file's names
     labels: LabelledPhoto
     lesions_beside_leaves: bool
+    only_boxes: bool = False  # some label in the file lacks a mask, so `regions` may refuse
+
+    def boxes(self, with_others: bool = False) -> Regions:
+        """The lesions' boxes, whether or not they have masks."""
+        names, regions = self.roles.non_leaf if with_others else self.roles.lesion or (), self.labels.regions()
+        return Regions(regions.size, names, tuple(replace(region, mask=None) for region in regions.of(names)))
 
     def regions(self, with_others: bool = False) -> Regions:
         """The masks, with every leaf class called `leaf` and every leaf whole."""
@@ -59,12 +65,15 @@ def read_cases(
         raise InputError(f"Save {path} as XLSX or CSV.")
     file = read_coco(path, folder)
     roles = Roles.assign(file.class_names, leaf_classes, lesion_classes)
-    beside = bool(roles.leaf and roles.lesion) and lesions_lie_beside(_readable(file.photos, roles), roles)
+    only_boxes = not file.boxed_classes.isdisjoint((*roles.leaf, *(roles.lesion or roles.non_leaf)))
+    beside = bool(roles.leaf and roles.lesion and not only_boxes) and lesions_lie_beside(
+        _readable(file.photos, roles), roles
+    )
     if beside:
         log.warning(
             "In %s the lesions lie beside the leaf, not on it, so each leaf is taken to include those it touches.", path
         )
-    return [MaskedCase(entry.photo, roles, entry, beside) for entry in file.photos]
+    return [MaskedCase(entry.photo, roles, entry, beside, only_boxes) for entry in file.photos]
 
 
 def _readable(entries: list[LabelledPhoto], roles: Roles) -> Iterator[Regions]:

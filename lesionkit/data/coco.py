@@ -33,6 +33,10 @@ class _Annotation(msgspec.Struct):
     segmentation: _Runs | list[float | list[float]] | None = None
     score: float | None = None
 
+    @property
+    def has_shape(self) -> bool:
+        return isinstance(self.segmentation, _Runs) or any(self.segmentation or ())
+
 
 class _Image(msgspec.Struct):
     id: int | str
@@ -95,6 +99,7 @@ class LabelFile:
     path: Path
     class_names: tuple[str, ...]
     photos: list[LabelledPhoto]
+    boxed_classes: frozenset[str]  # those with a label that is only a box
 
 
 def read_coco(path: Path, photo_folder: Path | None = None) -> LabelFile:
@@ -123,7 +128,8 @@ def read_coco(path: Path, photo_folder: Path | None = None) -> LabelFile:
         LabelledPhoto(photo, image, by_image[str(image.id)], class_by_id)
         for photo, image in zip(located, content.images, strict=True)
     ]
-    return LabelFile(path, tuple(dict.fromkeys(class_by_id.values())), photos)
+    boxed = frozenset(class_by_id[str(entry.category_id)] for entry in content.annotations if not entry.has_shape)
+    return LabelFile(path, tuple(dict.fromkeys(class_by_id.values())), photos, boxed)
 
 
 def _warn_of_gaps(path: Path, content: _File, bare_photo_count: int) -> None:

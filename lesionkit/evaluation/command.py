@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -87,7 +87,9 @@ def _evaluate(model: Model, cases: list[Case]) -> ModelScores:
 
 
 def _write(folder: Path, data_name: str, evaluation: Evaluation) -> None:
-    models = [{"model": entry.name, "cautions": entry.cautions, **asdict(entry.scores)} for entry in evaluation.models]
+    models = [
+        {"model": entry.name, "cautions": entry.cautions, **entry.scores.as_json()} for entry in evaluation.models
+    ]
     metrics = {"format": FORMAT_VERSION, "data": data_name, "models": models}
     (folder / "metrics.json").write_bytes(msgspec.json.format(msgspec.json.encode(metrics)))
     helpers = {"describe": describe, "charts": _charts, "worst_first": _worst_first}

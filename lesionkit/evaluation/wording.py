@@ -14,6 +14,8 @@ def describe(scores: Scores) -> str:
         ("bias {:+.2f}", severity.bias),
         ("lesion IoU {:.3f}", scores.lesion_iou),
         ("leaf IoU {:.3f}", scores.leaf_iou),
+        ("box AP50 {:.3f}", scores.box_ap50),
+        ("mask AP50 {:.3f}", scores.mask_ap50),
         ("count error {:.1f}", scores.lesion_count.mean_absolute_error),
         ("no leaf found in {} photos", scores.leaf_missed_count or None),
     ]

@@ -26,6 +26,7 @@ class Prediction:
     decoded: Regions  # on those pixels
     photo_size: Size
     doubt: Doubt
+    candidates: Regions | None = None  # a detector's own regions on those pixels, with those that scored too low
 
     @property
     def zoom(self) -> Zoom:
