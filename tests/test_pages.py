@@ -2,8 +2,11 @@ import os
 import shutil
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
+import lesionkit
+from lesionkit.models.card import SHIPPED_FOLDER, read_card
 from tests.support import EXAMPLE, LEAF, rectangle, run, write_labels
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -69,3 +72,25 @@ def test_the_evaluation_plots_a_point_for_each_leafy_photo(tmp_path, open_alone)
     run("evaluate", EXAMPLE / "labels.json", "-o", tmp_path / "out")
     page = open_alone(tmp_path / "out/report.html")
     assert page.locator(".chart").first.locator("circle").count() == 8
+
+
+def test_the_evaluation_shows_models_side_by_side(tmp_path, open_alone):
+    timid = shutil.copytree(SHIPPED_FOLDER, tmp_path / AWKWARD_NAME)
+    replace(read_card(timid), lesion_threshold=0.999).write(timid)
+    result = lesionkit.evaluate_model(EXAMPLE / "labels.json", tmp_path / "out", models=[timid, "default"])
+    page = open_alone(tmp_path / "out/report.html")
+
+    assert page.locator("#comparison th").all_inner_texts() == ["Model", AWKWARD_NAME, "default"]
+    recalls = [f"{entry.scores.recall:.3f}" for entry in result.models]
+    row = page.locator("#comparison tr:has-text('Recall')")
+    assert (row.locator(".number").all_inner_texts(), row.locator(".best").inner_text()) == (recalls, recalls[1])
+    assert page.locator("#curves .panel").first.locator("polyline").count() == 2
+    (right, missed), (made_up, _) = result.models[1].scores.confusion.counts
+    assert page.locator(".matrix").last.locator("td.number").all_inner_texts() == [
+        f"{right}",
+        f"{missed}",
+        f"{made_up}",
+    ]
+    worst = max(result.models[0].scores.photos, key=lambda p: abs((p.true_severity_pct or 0) - (p.severity_pct or 0)))
+    assert page.locator("#worst h3").first.inner_text() == worst.photo
+    assert page.locator("#worst .gallery").first.locator("b").all_inner_texts() == ["Truth", AWKWARD_NAME, "default"]

@@ -1,0 +1,64 @@
+"""One model's scores, its speed, and what makes them less than they seem."""
+
+import time
+from collections import deque
+from dataclasses import dataclass
+
+from lesionkit.data.cases import Case, MaskedCase
+from lesionkit.evaluation.scoring import Scores, score, scored_names
+from lesionkit.models.model import Model
+from lesionkit.models.provenance import digest, read_digests
+from lesionkit.parallel import each
+from lesionkit.report.run_record import counted
+
+MAX_TIMED_PHOTOS = 32
+
+
+@dataclass(frozen=True)
+class ModelScores:
+    name: str
+    scores: Scores
+    cautions: list[str]
+    photos_per_second: float | None
+
+
+def assess(name: str, model: Model, cases: list[Case]) -> ModelScores:
+    scores = score(model, cases)
+    readable = [case for case, photo in zip(cases, scores.photos, strict=True) if not photo.problem]
+    learned = read_digests(model.folder) if model.folder else set()
+    counts = {
+        "The model learned from {} here, so these scores flatter it.": sum(
+            digest(case.photo) in learned for case in readable
+        ),
+        "The model found no leaf in {}, which the severity agreement leaves out.": scores.leaf_missed_count,
+        "{} could not be read.": scores.unreadable_count,
+    }
+    cautions = [text.format(counted(count, "photo")) for text, count in counts.items() if count]
+    if model.roles.lesion is None or (isinstance(cases[0], MaskedCase) and cases[0].roles.lesion is None):
+        cautions.append("Several classes could be disease, so severity is not scored. Name them with --lesion-class.")
+    if isinstance(cases[0], MaskedCase):
+        cautions += _label_cautions(cases[0], model)
+    return ModelScores(name, scores, cautions, _photos_per_second(model, readable))
+
+
+def _label_cautions(case: MaskedCase, model: Model) -> list[str]:
+    true_names, own_names = scored_names(case.roles, model.roles)
+    cautions = []
+    if case.only_boxes:
+        cautions.append("Some labels are only boxes, and a box is not an area, so masks and severity are not scored.")
+    if unknown := [name for name, scored_as in true_names.items() if scored_as not in own_names.values()]:
+        cautions.append(f"The model does not know {', '.join(unknown)}, so all of those count as missed.")
+    if any(len(set(names.values())) < len(names) for names in (true_names, own_names)):
+        cautions.append(
+            "The model and the labels name their classes differently, so all disease is scored as one class. "
+            "That is easier than telling the classes apart."
+        )
+    return cautions
+
+
+def _photos_per_second(model: Model, cases: list[Case]) -> float | None:
+    """Timed after scoring, so that the model is warm and the comparing is left out."""
+    sample = cases[:: len(cases) // (MAX_TIMED_PHOTOS + 1) + 1]
+    started = time.perf_counter()
+    deque(each(lambda case: model.predict(case.photo), sample, "Timing"), maxlen=0)
+    return len(sample) / (time.perf_counter() - started) if sample else None
