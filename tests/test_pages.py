@@ -86,11 +86,8 @@ def test_the_evaluation_shows_models_side_by_side(tmp_path, open_alone):
     assert (row.locator(".number").all_inner_texts(), row.locator(".best").inner_text()) == (recalls, recalls[1])
     assert page.locator("#curves .panel").first.locator("polyline").count() == 2
     (right, missed), (made_up, _) = result.models[1].scores.confusion.counts
-    assert page.locator(".matrix").last.locator("td.number").all_inner_texts() == [
-        f"{right}",
-        f"{missed}",
-        f"{made_up}",
-    ]
+    cells = page.locator(".matrix").last.locator("td.number").all_inner_texts()
+    assert list(map(int, cells)) == [right, missed, made_up]
     worst = max(result.models[0].scores.photos, key=lambda p: abs((p.true_severity_pct or 0) - (p.severity_pct or 0)))
     assert page.locator("#worst h3").first.inner_text() == worst.photo
     assert page.locator("#worst .gallery").first.locator("b").all_inner_texts() == ["Truth", AWKWARD_NAME, "default"]

@@ -132,7 +132,7 @@ def _worst_photos(entries: list[ModelScores]) -> list[int]:
         for rank, photo in enumerate(_worst_first(entry.scores)[:WORST_PHOTO_COUNT])
         if any(_badness(photo))
     ]
-    return list(dict.fromkeys(index for _, index in sorted(ranked)))
+    return list(dict.fromkeys(index for _, index in sorted(ranked, key=lambda pair: pair[0])))
 
 
 def _pictures(case: Case, models: list[Model], spelling: dict[str, str]) -> list[Thumbnail]:
