@@ -133,6 +133,10 @@ class Region:
     def area_px(self) -> int:
         return int(np.count_nonzero(self.pixels))
 
+    @property
+    def is_outlined(self) -> bool:
+        return self.mask is not None and self.area_px > 0
+
     def overlap_px(self, other: "Region") -> int:
         shared = self.box.overlap(other.box)
         if not shared.size.area_px:
@@ -148,6 +152,7 @@ class Regions:
     size: Size
     class_names: tuple[str, ...]
     items: tuple[Region, ...] = ()
+    areas_known: bool = True  # False where lesions were found as boxes, and too few of them could be outlined
 
     @property
     def frame(self) -> Box:

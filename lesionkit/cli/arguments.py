@@ -2,7 +2,7 @@
 
 import argparse
 
-from lesionkit import __version__
+from lesionkit import __version__, architectures
 
 PHOTOS_HELP = "photos, or folders to search in depth"
 DATA_HELP = "a COCO file, or a table with the columns photo and severity_pct"
@@ -45,7 +45,10 @@ def build_parser() -> argparse.ArgumentParser:
 
     train = command("train", "Train a model on your labels, or adapt one to your masks or ratings.", "model")
     train.add_argument("data", nargs="*", metavar="DATA", help=DATA_HELP)
-    train.add_argument("--arch", metavar="A", help="the architecture (default: unet)")
+    train.add_argument("--arch", metavar="A", help=f"one of {', '.join(architectures.NAMES)} (default: unet)")
+    train.add_argument("--backend", metavar="B", help="the library to build on, where an architecture has several")
+    train.add_argument("--weights", metavar="F", help="start from this checkpoint, in that library's own format")
+    train.add_argument("--backend-config", metavar="F", help="that library's own YAML config")
     train.add_argument("--from", dest="from_model", metavar="M", help="adapt this model folder, or `default`")
     train.add_argument("--val", action="append", metavar="DATA", help="score on this (default: a fifth of the photos)")
     train.add_argument("--minutes", type=float, metavar="N", help="for the whole command (default: 15, or 2 to adapt)")

@@ -189,7 +189,7 @@ def annotations_of(regions: Regions) -> list[dict[str, Any]]:
     entries = []
     for region in regions.items:
         entry: dict[str, Any] = {"category": region.class_name, "bbox": list(region.box), "iscrowd": 0}
-        if region.mask is None:
+        if not region.is_outlined:
             entry["area"] = region.box.size.area_px
         else:
             entry |= {"area": region.area_px, "segmentation": segmentation.to_segmentation(region, regions.size)}

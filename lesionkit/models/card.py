@@ -2,43 +2,60 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 
+from lesionkit.architectures import Output, find_architecture
 from lesionkit.errors import InputError
 from lesionkit.roles import Roles
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # it only adds to 1, so both are read alike
 CARD_FILE, ONNX_FILE, WEIGHTS_FILE = "card.json", "model.onnx", "weights.safetensors"
 SHIPPED_FOLDER = Path(__file__).parent / "default"
 
 Channels = Annotated[int, msgspec.Meta(ge=1, le=2048)]
 SpanPx = Annotated[int, msgspec.Meta(ge=64, le=2048)]
+Positives = Annotated[tuple[Annotated[float, msgspec.Meta(gt=0)], ...], msgspec.Meta(min_length=1)]
 
 
 class Design(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The network and the scales that it works at. A span is the square root of an area."""
 
     encoder: Annotated[str, msgspec.Meta(pattern=r"^[\w.]+$")] = "mobilenetv4_conv_small.e2400_r224_in1k"
+
+    # For pixel models.
     decoder_channels: tuple[Channels, Channels, Channels, Channels] = (96, 48, 24, 16)
     overview_span_px: SpanPx = 256  # of the whole photo, when looking for leaves
     leaf_span_px: SpanPx = 340  # of the largest leaf, when looking for lesions
 
+    # For instance models.
+    photo_span_px: SpanPx | None = None
+    head_channels: Annotated[int, msgspec.Meta(ge=8, le=2048)] | None = None
+    # For each level of the feature pyramid. The last has a stride of 32, and each one before it half the next one's.
+    anchor_sizes_px: Annotated[tuple[Positives, ...], msgspec.Meta(min_length=1, max_length=4)] | None = None
+    anchor_ratios: Positives | None = None  # height over width
+    max_count: Annotated[int, msgspec.Meta(ge=1)] | None = None  # in one photo; reaching it raises a flag
+
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT_VERSION
-    architecture: Literal["unet"] = "unet"
+    architecture: str = "unet"
+    backend: str | None = None  # None is the architecture's first
     weights_id: str = ""  # the start of the weights' SHA-256, which results quote
     design: Design
     roles: Roles
-    lesion_threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.5
+    lesion_threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.5  # a pixel's, or an instance's score
     min_lesion_pct: float = 0.005  # of the largest leaf's area
     brown_leaves_are_dead: bool = False
     unfamiliar_above: float | None = None
     counts_validated: bool = True  # ratings say nothing of counts
     training: dict[str, Any] = {}
     scores: dict[str, Any] = {}
+
+    @property
+    def output(self) -> Output:
+        return find_architecture(self.architecture, self.backend).output
 
     @property
     def class_names(self) -> tuple[str, ...]:

@@ -1,5 +1,7 @@
 """A loaded model: a photo goes in, and its regions come out."""
 
+import copy
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,15 +11,18 @@ from pathlib import Path
 from msgspec.structs import replace as replace_field
 
 from lesionkit.data.photos import Photo
+from lesionkit.detect.instances import MIN_SCORE, InstanceNetwork, counted_once, regions_of
+from lesionkit.detect.outlining import mostly_outlined, outlined
 from lesionkit.geometry import rescale
 from lesionkit.models.card import ONNX_FILE, SHIPPED_FOLDER, Card, model_folder, read_card
-from lesionkit.models.runtime import OnnxNetwork
+from lesionkit.models.runtime import OnnxInstanceNetwork, OnnxNetwork
 from lesionkit.regions import Pixels, Region, Regions, Size, Zoom
 from lesionkit.roles import LEAF, Roles
 from lesionkit.segment.colour import with_dead_leaves
 from lesionkit.segment.doubt import Doubt, assess
 from lesionkit.segment.extraction import MIN_LESION_PX, completed, find_leaves, find_lesions
-from lesionkit.segment.passes import Look, Network, look
+from lesionkit.segment.passes import Look, Network, look, network_input
+from lesionkit.severity.flags import Flag
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,7 @@ class Model:
         """What a run's record says of the model."""
         return {
             "model": self.name,
+            "architecture": self.card.architecture,
             "model_id": self.card.weights_id,
             "precision": "fp32",
             "lesion_threshold": self.card.lesion_threshold,
@@ -70,8 +76,13 @@ class Model:
 
     def with_lesion_classes(self, class_names: Sequence[str]) -> "Model":
         """The same model, with only these of its classes counted as disease."""
-        roles = Roles.assign(self.card.class_names, (), class_names)
-        return Model(replace_field(self.card, roles=roles), self.network, self.folder) if class_names else self
+        return self.with_card(roles=Roles.assign(self.card.class_names, (), class_names)) if class_names else self
+
+    def with_card(self, **changes: object) -> "Model":
+        changed = copy.copy(self)
+        changed.card = replace_field(self.card, **changes)
+        changed._leaf_model = changed if self._leaf_model is self else self._leaf_model
+        return changed
 
     def look(self, photo: Photo) -> Look:
         return look(photo, self.network, self.card)
@@ -92,6 +103,51 @@ class Model:
         return Prediction(seen.pixels, Regions(size, self.class_names, (*leaves, *others)), photo_size, doubt)
 
 
+class InstanceModel(Model):
+    """Finds each lesion apart. The shipped model gives the leaves, and the pixels inside a box that has no mask."""
+
+    def __init__(self, card: Card, network: InstanceNetwork, folder: Path | None = None) -> None:
+        self._leaf_model = load_model()
+        self.card, self.find, self.folder = card, network, folder
+
+    @property
+    def facts(self) -> dict[str, object]:
+        own = {key: value for key, value in super().facts.items() if not key.startswith("min_lesion")}
+        return own | {"max_count": self.card.design.max_count, "outlining_model_id": self._leaf_model.card.weights_id}
+
+    def candidates(self, pixels: Pixels) -> tuple[list[Region], bool]:
+        """On these pixels, the strongest first; and whether a limit may have cut off any that would count."""
+        assert self.card.design.photo_span_px
+        size = Size.of(pixels)
+        seen = network_input(pixels, self.card.design.photo_span_px / math.sqrt(size.area_px))
+        found = self.find(seen)
+        cut_off = float(found.cut_score) >= max(MIN_SCORE, self.card.lesion_threshold)
+        return regions_of(found, self.card.class_names, Size.of(seen), size), cut_off
+
+    def predict(self, photo: Photo) -> Prediction:
+        general, threshold = self._leaf_model.predict(photo), self.card.lesion_threshold
+        needed_px = min(photo.size.area_px, (self.card.design.photo_span_px or 0) ** 2)
+        pixels = general.pixels if general.decoded.size.area_px >= needed_px else photo.read(needed_px)
+        borrowed = rescale(general.decoded, Size.of(pixels))
+        leaves = borrowed.of([LEAF])
+        candidates, cut_off = self.candidates(pixels)
+        found = counted_once(candidates, threshold)
+
+        only_boxes = self.card.output == "boxes"
+        if only_boxes:
+            found = outlined(found, borrowed.of(self._leaf_model.roles.non_leaf), borrowed.frame)
+        lesions = [region for region in found if region.class_name in (self.roles.lesion or ())]
+        areas_known = not only_boxes or mostly_outlined(lesions, leaves)
+        leaves = completed(leaves, [lesion for lesion in lesions if lesion.is_outlined])
+
+        own_flags = {Flag.NOT_OUTLINED: not areas_known, Flag.COUNT_CUT_OFF: cut_off}
+        flags = [flag for flag in general.doubt.flags if only_boxes or flag != Flag.LESIONS_UNSURE]
+        flags += [flag for flag, is_raised in own_flags.items() if is_raised]
+        doubt = Doubt(tuple(flags), general.doubt.severity_pct if only_boxes and areas_known else None)
+        regions = Regions(borrowed.size, self.class_names, (*leaves, *found), areas_known)
+        return Prediction(pixels, regions, photo.size, doubt, replace(regions, items=tuple(candidates)))
+
+
 ModelLike = Model | str | os.PathLike[str] | None
 
 
@@ -100,4 +156,10 @@ def load_model(model: ModelLike = None) -> Model:
     if isinstance(model, Model):
         return model
     folder = model_folder(model)
-    return Model(read_card(folder), OnnxNetwork(folder / ONNX_FILE), folder)
+    return open_model(read_card(folder), folder)
+
+
+def open_model(card: Card, folder: Path) -> Model:
+    if card.output == "pixels":
+        return Model(card, OnnxNetwork(folder / ONNX_FILE), folder)
+    return InstanceModel(card, OnnxInstanceNetwork(folder / ONNX_FILE), folder)

@@ -6,11 +6,12 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from lesionkit.detect.instances import Detections
 from lesionkit.errors import InputError
 from lesionkit.regions import Pixels
 
 
-class OnnxNetwork:
+class _OnnxFile:
     """Any number of threads may call this at once. Each call uses one core, since photos run side by side."""
 
     def __init__(self, path: Path) -> None:
@@ -22,6 +23,13 @@ class OnnxNetwork:
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise InputError(f"{path} is missing or damaged. Copy the whole model folder again.") from error
 
+
+class OnnxNetwork(_OnnxFile):
     def __call__(self, pixels: Pixels) -> tuple[NDArray[np.float32], float]:
         logits, unfamiliarity = self._session.run(None, {"pixels": pixels[None]})
         return logits[0], float(unfamiliarity[0])
+
+
+class OnnxInstanceNetwork(_OnnxFile):
+    def __call__(self, pixels: Pixels) -> Detections:
+        return Detections(*self._session.run(None, {"pixels": pixels[None]}))

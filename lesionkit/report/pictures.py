@@ -73,8 +73,8 @@ class Picture:
 
 def _rings(region: Region, factor: float) -> list[NDArray[np.int32]]:
     box = region.box
-    if region.mask is None:
+    if not region.is_outlined:
         corners = [(box.x, box.y), (box.right, box.y), (box.right, box.bottom), (box.x, box.bottom)]
         return [(np.array(corners) * factor).astype(np.int32)]
-    contours, _ = cv2.findContours(region.mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=box[:2])
+    contours, _ = cv2.findContours(region.pixels.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=box[:2])
     return [((cv2.approxPolyDP(contour, 0.6 / factor, True) + 0.5) * factor).astype(np.int32) for contour in contours]

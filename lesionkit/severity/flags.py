@@ -12,6 +12,8 @@ class Flag(StrEnum):
     LESIONS_UNSURE = "lesions_unsure"
     UNLIKE_TRAINING = "unlike_training"
     LESIONS_OFF_LEAF = "lesions_off_leaf"
+    NOT_OUTLINED = "lesions_not_outlined"
+    COUNT_CUT_OFF = "count_cut_off"
 
 
 ADVICE = {
@@ -23,4 +25,8 @@ ADVICE = {
     Flag.LESIONS_UNSURE: "Much of the leaf could be read as either healthy or diseased. Check the outlines.",
     Flag.UNLIKE_TRAINING: "The photo is unlike those that the model learned from. Check the outlines.",
     Flag.LESIONS_OFF_LEAF: "Much of the labelled lesion area lies on no labelled leaf, and is not counted.",
+    Flag.NOT_OUTLINED: "The detector found lesions that the general model cannot outline, so their area is unknown. "
+    "Train a model that draws masks, such as unet.",
+    Flag.COUNT_CUT_OFF: "The model reached its limit on lesions in one photo, so count and area may be too low. "
+    "Photograph fewer leaves at once, or train with a higher max_count.",
 }

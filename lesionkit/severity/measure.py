@@ -39,6 +39,7 @@ class Measurement:
     lesions: list[Lesion]
     zoom: Zoom = NO_ZOOM  # from these regions to the full-size photo
     leaves_known: bool = True
+    areas_known: bool = True
 
     def amount(self, leaf: int | None = None, class_name: str | None = None) -> Amount:
         """For the whole photo or for one numbered leaf; for all lesions or for one class."""
@@ -49,7 +50,8 @@ class Measurement:
         lesions = [lesion for lesion in reaching if class_name in (None, lesion.region.class_name)]
         parts = [lesion.region if leaf is None else lesion.parts[leaf] for lesion in lesions]
         count = sum(leaf in (None, lesion.leaf) for lesion in lesions)
-        return Amount(self.zoom.area_px(_union_px(leaves)) or None, self.zoom.area_px(_union_px(parts)), count)
+        lesion_px = self.zoom.area_px(_union_px(parts)) if self.areas_known else None
+        return Amount(self.zoom.area_px(_union_px(leaves)) or None, lesion_px, count)
 
     @cached_property
     def _by_leaf(self) -> dict[int, list[Lesion]]:
@@ -66,7 +68,8 @@ def measure(regions: Regions, lesion_classes: Collection[str], zoom: Zoom = NO_Z
     if LEAF not in regions.class_names:
         return Measurement([], [Lesion(region, None) for region in found], zoom, leaves_known=False)
     leaves = reading_order(regions.of([LEAF]))
-    return Measurement(leaves, [lesion for lesion in place(found, leaves) if lesion.leaf], zoom)
+    on_leaves = [lesion for lesion in place(found, leaves) if lesion.leaf]
+    return Measurement(leaves, on_leaves, zoom, areas_known=regions.areas_known)
 
 
 def place(regions: list[Region], leaves: list[Region]) -> Iterator[Lesion]:
@@ -77,6 +80,11 @@ def place(regions: list[Region], leaves: list[Region]) -> Iterator[Lesion]:
         near = np.flatnonzero(
             (corners[:, :2] < (box.right, box.bottom)).all(1) & (corners[:, 2:] > box[:2]).all(1)
         ).tolist()
+        if not region.area_px:  # found as a box and never outlined, so the box says where it lies
+            shares = {index + 1: int(union([leaves[index]], box).sum()) for index in near}
+            main = max(filter(shares.get, shares), key=shares.__getitem__, default=None)
+            yield Lesion(region, main, {main: region} if main else {})
+            continue
         parts = {index + 1: part for index in near if (part := _clipped(region, [leaves[index]]))}
         main = max(parts, key=lambda leaf: parts[leaf].area_px, default=None)
         whole = parts[main] if main and len(parts) == 1 else _clipped(region, list(parts.values()))

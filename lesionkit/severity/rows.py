@@ -26,7 +26,9 @@ DECIMALS = 4
 
 
 def lesion_row(photo_name: str, number: int, leaf: int | None, region: Region, zoom: Zoom) -> Row:
-    shape = {name: round(value, 2) for name, value in vars(shape_of(region, zoom)).items()}
+    shape: Row = dict.fromkeys(f.name for f in fields(Shape))
+    if region.is_outlined:
+        shape |= {name: round(value, 2) for name, value in vars(shape_of(region, zoom)).items()}
     score = None if region.score is None else round(region.score, DECIMALS)
     return {
         "photo": photo_name,
@@ -77,13 +79,13 @@ class Tabulator:
     def lesion(self, photo_name: str, number: int, lesion: Lesion, zoom: Zoom) -> Row:
         row = lesion_row(photo_name, number, lesion.leaf, lesion.region, zoom)
         if self.px_per_mm:
-            row["area_mm2"] = self._real(zoom.area_px(lesion.region.area_px), 2)
+            row["area_mm2"] = self._real(row["area_px"], 2)
             for name in ("length", "breadth", "perimeter"):
-                row[f"{name}_mm"] = self._real(float(row[f"{name}_px"] or 0), 1)
+                row[f"{name}_mm"] = self._real(row[f"{name}_px"], 1)
         return row
 
-    def _real(self, value_px: float | None, power: int) -> float | None:
-        return None if value_px is None or not self.px_per_mm else _rounded(value_px / self.px_per_mm**power)
+    def _real(self, value_px: str | float | None, power: int) -> float | None:
+        return None if value_px is None or not self.px_per_mm else _rounded(float(value_px) / self.px_per_mm**power)
 
 
 def _rounded(value: float | None) -> float | None:

@@ -6,21 +6,24 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
+from lesionkit.architectures import find_architecture
 from lesionkit.data.finding import PathLike
 from lesionkit.errors import InputError
-from lesionkit.models.card import CARD_FILE, Card, model_folder
-from lesionkit.training.config import Source, read_config
-
-ARCHITECTURES = ("unet",)
+from lesionkit.models.card import CARD_FILE, Card, model_folder, read_card
+from lesionkit.training.config import Config, Source, config_of, read_settings
 
 
 def train_model(
     data: PathLike | Sequence[PathLike] = (),
     out: PathLike = "model",
     *,
-    arch: str = "unet",
+    arch: str | None = None,
+    backend: str | None = None,
+    weights: PathLike | None = None,
+    backend_config: PathLike | None = None,
     from_model: PathLike | None = None,
     val: PathLike | Sequence[PathLike] = (),
     minutes: float | None = None,
@@ -36,11 +39,6 @@ def train_model(
     Arguments take the place of the same settings in the `config` file. The same call carries on a killed run.
     """
     started = time.monotonic()
-    if arch not in ARCHITECTURES:
-        raise InputError(f"There is no architecture '{arch}'. Choose from: {', '.join(ARCHITECTURES)}.")
-    if not all(map(find_spec, ("torch", "segmentation_models_pytorch", "albumentations"))):
-        raise InputError('Training needs the train extra. In the lesionkit folder, run: pip install ".[train]"')
-
     if (Path(out) / CARD_FILE).exists():
         raise InputError(f"{out} holds a finished model. Give another folder, or delete that one.")
 
@@ -49,17 +47,42 @@ def train_model(
             Source(os.fspath(path)) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)
         ] or None
 
-    overrides = {"data": sources(data), "val": sources(val), "minutes": minutes, "steps": steps, "seed": seed}
-    settings = read_config(Path(config) if config else None, overrides)
+    files = {"from_model": from_model, "weights": weights, "backend_config": backend_config}
+    overrides = {key: os.fspath(path) for key, path in files.items() if path} | {
+        "arch": arch,
+        "backend": backend,
+        "data": sources(data),
+        "val": sources(val),
+        "minutes": minutes,
+        "steps": steps,
+        "seed": seed,
+    }
+    stated = read_settings(Path(config) if config else None, overrides)
+    asked = config_of(stated)
     options = {
         "photos": photo_folder and os.fspath(photo_folder),
         "leaf_classes": leaf_classes,
         "lesion_classes": lesion_classes,
     }
     given = {key: value if isinstance(value, str) else tuple(value) for key, value in options.items() if value}
-    data_sources, val_sources = (tuple(replace(s, **given) for s in listed) for listed in (settings.data, settings.val))
-    settings = replace(settings, data=data_sources, val=val_sources)
+    stated |= {key: to_builtins([replace(s, **given) for s in getattr(asked, key)]) for key in ("data", "val")}
+    if asked.from_model and "arch" not in stated:
+        base = read_card(model_folder(asked.from_model))
+        stated = {"arch": base.architecture, "backend": base.backend} | stated
+    _refuse_if_untrainable(config_of(stated))
 
     from lesionkit.training.run import run  # torch takes seconds to import, so faulty requests are refused first
 
-    return run(settings, Path(out), model_folder(from_model) if from_model else None, started)
+    return run(stated, Path(out), started)
+
+
+def _refuse_if_untrainable(config: Config) -> None:
+    architecture = find_architecture(config.arch, config.backend)
+    if not all(map(find_spec, architecture.needs)):
+        raise InputError(f"Training needs {architecture.install}")
+    for key, path in {"weights": config.weights, "backend_config": config.backend_config}.items():
+        option = "--" + key.replace("_", "-")
+        if path and key not in architecture.files:
+            raise InputError(f"{config.arch} on {architecture.backend} takes no {option}. Use --from or --config.")
+        if path and not Path(path).is_file():
+            raise InputError(f"There is no file {path}. Check the path given as {option}.")

@@ -1,5 +1,6 @@
 """Training settings, from a YAML recipe or from their defaults."""
 
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,6 +9,7 @@ import msgspec
 from lesionkit.errors import InputError
 from lesionkit.models.card import Design
 
+Settings = dict[str, Any]  # some of a config's keys
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
@@ -22,30 +24,54 @@ class Source(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    arch: str = "unet"
+    backend: str | None = None
+    from_model: str | None = None
+    weights: str | None = None  # a checkpoint in the backend's own format
+    backend_config: str | None = None
     data: tuple[Source, ...] = ()
     val: tuple[Source, ...] = ()
     design: Design = Design()
     pretrained: bool = True
     minutes: Positive | None = None
-    steps: Annotated[int, msgspec.Meta(gt=0)] | None = None
+    steps: Annotated[int, msgspec.Meta(ge=0)] | None = None
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
     batch_size: Annotated[int, msgspec.Meta(ge=2)] | None = None
     learning_rate: Positive | None = None
     crop_px: Annotated[int, msgspec.Meta(ge=64, multiple_of=32)] | None = None
     augmentation: Literal["wide", "narrow"] | None = None
+    class_weights: dict[str, Positive] = {}  # how much more often a photo with this class is shown
     lesion_threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
     brown_leaves_are_dead: bool = False
     val_share: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.2  # kept back when there is no `val`
+    check_share: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.1  # of the rest, to choose the best checkpoint by
     checkpoint_seconds: Positive = 60
 
 
-def read_config(path: Path | None, overrides: dict[str, Any]) -> Config:
+def read_settings(path: Path | None, overrides: Settings) -> Settings:
     """Values in `overrides` that are not None take the place of the file's."""
     try:
-        stated = msgspec.yaml.decode(path.read_bytes(), type=dict[str, Any] | None) if path else None
-        given = {key: value for key, value in overrides.items() if value is not None}
-        return msgspec.convert({**(stated or {}), **msgspec.to_builtins(given)}, Config, strict=False)
+        stated = msgspec.yaml.decode(path.read_bytes(), type=Settings | None) if path else None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except msgspec.DecodeError as error:
         raise InputError(f"Faulty training settings: {error}.") from error
+    return (stated or {}) | msgspec.to_builtins({key: value for key, value in overrides.items() if value is not None})  # type: ignore[no-any-return]
+
+
+def config_of(*layers: Settings) -> Config:
+    """Each layer takes the place of those before it, key by key, within `design` too. A null leaves a key unsaid."""
+    try:
+        return msgspec.convert(reduce(_overlaid, layers), Config, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"Faulty training settings: {error}.") from error
+
+
+def _overlaid(under: Settings, over: Settings) -> Settings:
+    merged = dict(under)
+    for key, value in over.items():
+        if isinstance(value, dict) and isinstance(under.get(key), dict):
+            merged[key] = _overlaid(under[key], value)
+        elif value is not None or key not in under:
+            merged[key] = value
+    return merged

@@ -1,8 +1,8 @@
 """What a run learns from and what it is scored on. The split is made here, before any augmenting."""
 
 import logging
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, field, replace
+from itertools import compress, count
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from lesionkit.training.config import Config, Source
 log = logging.getLogger(__name__)
 
 MIN_PHOTOS_TO_SPLIT = 5
+MIN_CHECK_PHOTOS, MAX_CHECK_PHOTOS = 8, 24
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,26 @@ class Corpus:
     digests: list[str]  # likewise
     val: dict[str, list[Case]]  # by file
     files: dict[str, int]  # how many training photos each file gave
+    check: list[Case] = field(default_factory=list)  # neither learned from nor scored: they choose the checkpoint
+
+    def keeping(self, kept: list[bool]) -> "Corpus":
+        train, weights, digests = self.train, self.weights, self.digests
+        return replace(
+            self,
+            train=list(compress(train, kept)),
+            weights=list(compress(weights, kept)),
+            digests=list(compress(digests, kept)),
+        )
+
+    def with_check_photos(self, share: float, seed: int) -> "Corpus":
+        """Set some training photos aside. A set too small to spare enough of them keeps them all."""
+        distinct = sorted(set(self.digests))
+        check_count = min(MAX_CHECK_PHOTOS, int(share * len(distinct)))
+        if check_count < MIN_CHECK_PHOTOS:
+            return self
+        chosen = set(np.random.default_rng(seed).choice(distinct, check_count, replace=False))
+        check = [case for case, key in zip(self.train, self.digests, strict=True) if key in chosen]
+        return replace(self.keeping([key not in chosen for key in self.digests]), check=check)
 
 
 def gather(config: Config, learned_before: set[str]) -> Corpus:

@@ -1,5 +1,6 @@
 """Training photos, held in memory: compressed, and no larger than the crops need."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -41,4 +42,6 @@ class Example:
 
 def close_scale(regions: Regions, design: Design) -> float:
     """The scale at which the model will look for lesions in this photo."""
+    if design.photo_span_px:
+        return design.photo_span_px / math.sqrt(regions.size.area_px)
     return leaf_scale(regions.size, max((leaf.area_px for leaf in regions.of([LEAF])), default=None), design)

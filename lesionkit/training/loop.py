@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -18,7 +19,8 @@ from lesionkit.training.crops import Crop
 
 log = logging.getLogger(__name__)
 
-Batch = Sequence[torch.Tensor]  # the network's input comes first
+Batch = Sequence[Any]  # whatever the loss takes
+AnyCrop = TypeVar("AnyCrop")
 
 SETTLING_BATCHES, SETTLED_RATE_SHARE = 20, 0.5
 REPORT_SECONDS = 15
@@ -47,6 +49,7 @@ def fit(
     rate_shares: dict[nn.Module, float],
     schedule: Schedule,
     checkpoint: Checkpoint,
+    after_step: Callable[[int, float, float], None] = lambda step, progress, loss: None,
 ) -> int:
     """Train in place, and give the number of steps taken. `batches_from` starts at a step, so that runs resume."""
     device = best_device()
@@ -67,6 +70,7 @@ def fit(
     while progress < 1:
         settled = progress >= schedule.settle_at
         _set_training(network, settled)
+        torch.manual_seed(step)  # some losses sample, and a resumed run must sample alike
         rate = schedule.learning_rate * _rate_factor(step, progress) * (SETTLED_RATE_SHARE if settled else 1)
         for group in optimiser.param_groups:
             group["lr"] = rate * group["share"]
@@ -85,7 +89,8 @@ def fit(
         by_clock = first_progress + (now - started) / max(1e-3, schedule.deadline - started) if schedule.deadline else 0
         progress = min(1, max(by_clock, step / schedule.steps if schedule.steps else 0))
         if not settled and progress >= schedule.settle_at:
-            torch.optim.swa_utils.update_bn(islice(batches_from(0), min(step, SETTLING_BATCHES)), network)
+            _settle(network, loss_of, islice(batches_from(0), min(step, SETTLING_BATCHES)))
+        after_step(step, progress, losses[-1])
         if now - reported > REPORT_SECONDS or progress == 1:
             minutes, seconds = divmod(round((now - started) * (1 - progress) / (progress - first_progress)), 60)
             log.info(
@@ -104,6 +109,17 @@ def _rate_factor(step: int, progress: float) -> float:
     return min(1, max((step + 1) / 100, progress / 0.05)) * (1 - progress)
 
 
+@torch.no_grad()
+def _settle(network: nn.Module, loss_of: Callable[[Batch], torch.Tensor], batches: Iterator[Batch]) -> None:
+    """Make the batch statistics a plain mean over these batches."""
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.reset_running_stats()
+            module.momentum = None
+    for batch in batches:
+        loss_of(batch)
+
+
 def _set_training(network: nn.Module, settled: bool) -> None:
     for module in network.modules():
         module.training = not (settled and isinstance(module, nn.BatchNorm2d))
@@ -117,6 +133,12 @@ def _has_fast_bf16(device: torch.device) -> bool:
 
 def batches_of(crop: Callable[[int], Crop], size: int, step: int) -> Iterator[Batch]:
     device = best_device()
+    for crops in crops_by_step(crop, size, step):
+        yield [torch.from_numpy(np.stack(part)).to(device) for part in zip(*crops, strict=True)]
+
+
+def crops_by_step(crop: Callable[[int], AnyCrop], size: int, step: int) -> Iterator[list[AnyCrop]]:
+    device = best_device()
     with ThreadPoolExecutor(thread_count()) as pool:
         upcoming = None
         while True:
@@ -124,4 +146,4 @@ def batches_of(crop: Callable[[int], Crop], size: int, step: int) -> Iterator[Ba
             step += 1
             if device.type != "cpu":  # on a CPU, working ahead would only take cores from the network
                 upcoming = pool.map(crop, range(step * size, (step + 1) * size))
-            yield [torch.from_numpy(np.stack(part)).to(device) for part in zip(*crops, strict=True)]
+            yield list(crops)

@@ -2,44 +2,40 @@
 
 import hashlib
 import logging
+import shutil
+import textwrap
 import time
-from dataclasses import asdict
-from functools import partial
+from dataclasses import replace as replace_field
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import torch
 from msgspec.structs import replace
 
 from lesionkit import __version__
-from lesionkit.data.cases import RatedCase
+from lesionkit.architectures import Output, find_architecture
+from lesionkit.data.cases import MaskedCase, RatedCase
 from lesionkit.data.output import STATE_FOLDER, output_folder
 from lesionkit.errors import InputError
+from lesionkit.evaluation.detection import mean_of_known
 from lesionkit.evaluation.scoring import Scores, score
 from lesionkit.evaluation.wording import describe, verdict
-from lesionkit.models.card import ONNX_FILE, Card, read_card
-from lesionkit.models.model import Model, load_model
+from lesionkit.models.card import Card, model_folder
+from lesionkit.models.model import Model, load_model, open_model
 from lesionkit.models.provenance import read_digests, write_digests
-from lesionkit.models.runtime import OnnxNetwork
-from lesionkit.parallel import each
-from lesionkit.segment.unet import UNet
-from lesionkit.training import crops
-from lesionkit.training.calibration import best_threshold
+from lesionkit.roles import name_key
 from lesionkit.training.checkpoint import Checkpoint
-from lesionkit.training.config import Config
+from lesionkit.training.config import Config, Settings, config_of
 from lesionkit.training.corpus import Corpus, gather, merge_roles
-from lesionkit.training.examples import Example
-from lesionkit.training.familiarity import MAX_PHOTOS, learn_familiarity
-from lesionkit.training.loop import Schedule, batches_of, best_device, fit
-from lesionkit.training.losses import pixel_loss
-from lesionkit.training.targets import example_for
-from lesionkit.training.weights import TorchNetwork, export, inherit
+from lesionkit.training.familiarity import MAX_PHOTOS
+from lesionkit.training.history import History
+from lesionkit.training.loop import Schedule, best_device
+from lesionkit.training.plan import PLAN_FILE, as_recipe, derived_settings
+from lesionkit.training.survey import Survey
+from lesionkit.training.trainer import Job, Trainer, is_adapting, named
 
 log = logging.getLogger(__name__)
 
-ENCODER_RATE_SHARE = 0.35
-RIVAL_HEAD_RATE_SHARE = 20  # in adapting, new classes start as copies of one another, and must part quickly
 FRESH_DEFAULTS: dict[str, object] = {
     "minutes": 15,
     "batch_size": 16,
@@ -56,109 +52,142 @@ ADAPTING_DEFAULTS: dict[str, object] = {
 }
 
 
-def run(config: Config, out: Path, base_folder: Path | None, started: float) -> Card:
-    config = _with_defaults(config, ADAPTING_DEFAULTS if base_folder else FRESH_DEFAULTS)
+def run(stated: Settings, out: Path, started: float) -> Card:
+    asked = config_of(stated)
+    base_folder = model_folder(asked.from_model) if asked.from_model else None
     learned_before = read_digests(base_folder) if base_folder else set()
-    corpus = gather(config, learned_before)
-    base = load_model(base_folder) if base_folder else None
-    card = _new_card(config, corpus, base)
+    gathered = gather(asked, learned_before)
+    job = _planned_job(stated, gathered, load_model(base_folder) if base_folder else None, out)
+    config, corpus, base = job.config, job.corpus, job.adapted
     inputs = [Path(source.labels) for source in (*config.data, *config.val)] + ([base_folder] if base_folder else [])
 
     with output_folder(out, "train", inputs) as folder:
-        log.info(f"Learning {', '.join(card.class_names)} from {len(corpus.train)} photos on {best_device()}.")
+        log.info(f"Learning {', '.join(job.card.class_names)} from {len(corpus.train)} photos on {best_device()}.")
         before = {name: score(base, cases) for name, cases in corpus.val.items()} if base else {}
-        examples = list(each(lambda case: example_for(case, card, base), corpus.train, "Preparing"))
-        network = _new_network(config, card, base_folder)
-        fingerprint = _fingerprint(config, card, corpus, examples, base)
-        checkpoint = Checkpoint(out / STATE_FOLDER / "checkpoint.safetensors", fingerprint)
-        deadline = started + 60 * config.minutes - _closing_seconds(network, card, corpus) if config.minutes else None
-        assert config.batch_size and config.learning_rate and config.crop_px
-        variety = crops.NARROW if config.augmentation == "narrow" else crops.WIDE
-        cropper = crops.Cropper(examples, corpus.weights, card, config.crop_px, config.seed, variety)
+        trainer: Trainer = named(find_architecture(config.arch, config.backend).trainer)(job)
+        checkpoint = Checkpoint(out / STATE_FOLDER / "checkpoint.safetensors", _fingerprint(trainer))
+        job.work_folder.mkdir(exist_ok=True)
+        history = History(job.work_folder, trainer.network, lambda: _check_score(trainer))
+        deadline = started + 60 * config.minutes - _closing_seconds(trainer) if config.minutes else None
+        assert config.learning_rate
         schedule = Schedule(config.learning_rate, config.steps, deadline, config.checkpoint_seconds, 0 if base else 0.5)
-        rival_count = len(card.roles.non_leaf)
-        steps = fit(
-            network,
-            lambda batch: pixel_loss(network(batch[0])[0], batch[1], batch[2], rival_count),
-            partial(batches_of, cropper, config.batch_size),
-            {network.encoder: ENCODER_RATE_SHARE, network.head: RIVAL_HEAD_RATE_SHARE if rival_count > 1 else 1},
-            schedule,
-            checkpoint,
-        )
+        steps = 0 if config.steps == 0 else trainer.fit(schedule, checkpoint, history.after_step)
+        best = history.restore_best()
 
-        unfamiliar_above = learn_familiarity(network, examples, card, base.card.unfamiliar_above if base else None)
+        card = trainer.finish(folder)
+        model = open_model(card, folder)
+        after = {name: score(model, cases) for name, cases in corpus.val.items()}
         training = {
             "lesionkit": __version__,
-            "from": base.name if base else None,
+            "from": job.base.name if job.base else None,
             "photos": corpus.files,
+            "check_photos": len(corpus.check),
             "steps": steps,
+            "kept_step": best.step if best else steps,
             **{key: getattr(config, key) for key in ("batch_size", "crop_px", "learning_rate", "seed")},
         }
-        weights_id = export(network, folder, examples[0].pixels())
-        card = replace(card, weights_id=weights_id, unfamiliar_above=unfamiliar_above, training=training)
-        write_digests(folder, learned_before.union(corpus.digests))
-        model = Model(card, OnnxNetwork(folder / ONNX_FILE))
-        threshold = config.lesion_threshold or (best_threshold(model, corpus.train) if base else card.lesion_threshold)
-        card = replace(card, lesion_threshold=threshold)
-        model = Model(card, model.network)
-        after = {name: score(model, cases) for name, cases in corpus.val.items()}
-        card = replace(card, scores={name: _for_card(after[name], before.get(name)) for name in after})
+        card = replace(card, training=training, scores={n: _for_card(after[n], before.get(n)) for n in after})
+        write_digests(folder, learned_before.union(gathered.digests))
+        (folder / PLAN_FILE).write_text(as_recipe(config, card.output), "utf-8")
         card.write(folder)
-    checkpoint.path.unlink()
+    checkpoint.path.unlink(missing_ok=True)
+    shutil.rmtree(job.work_folder)
     _announce(before, after, card)
     return card
 
 
-def _with_defaults(config: Config, defaults: dict[str, object]) -> Config:
-    unset = {key: value for key, value in defaults.items() if getattr(config, key) is None}
-    return replace(config, **(unset | {"minutes": config.minutes} if config.steps else unset))
+def _planned_job(stated: Settings, corpus: Corpus, base: Model | None, out: Path) -> Job:
+    """Survey the data, settle every setting, and say what they are."""
+    asked = config_of(stated)
+    architecture = find_architecture(asked.arch, asked.backend)
+    output, adapting = architecture.output, base is not None and is_adapting(asked, base.card)
+    if output != "pixels":
+        corpus = _for_instances(corpus, asked.arch)
+    survey = Survey.of(corpus.train)
+    if output != "pixels" and not any(survey.lesion_counts):
+        raise InputError(f"The labels hold no lesion for {asked.arch} to learn. To learn leaves, use --arch unet.")
+
+    derived = derived_settings(survey, output, {"photo_span_px": asked.design.photo_span_px})
+    layers = [FRESH_DEFAULTS, architecture.defaults, derived, stated]
+    if base and adapting:
+        kept = {"design": msgspec.to_builtins(base.card.design)}
+        layers = [ADAPTING_DEFAULTS, *([] if output == "pixels" else [{"crop_px": derived["crop_px"]}]), stated, kept]
+    elif base:
+        layers.append({"design": {"encoder": base.card.design.encoder}})
+    config = replace(config_of(*layers), backend=architecture.backend)
+    if config.steps is not None:
+        config = replace(config, minutes=asked.minutes)
+
+    favour = {name_key(name): weight for name, weight in config.class_weights.items()}
+    boosts = [max((favour.get(name, 1) for name in photo.classes), default=1) for photo in survey.photos]
+    corpus = replace_field(corpus, weights=[a * b for a, b in zip(corpus.weights, boosts, strict=True)])
+    card = _new_card(config, corpus, output, base if adapting else None)
+    log.info("The data:\n%s", textwrap.indent("\n".join(survey.describe()), "  "))
+    log.info(
+        "The plan, which is saved as %s:\n%s", PLAN_FILE, textwrap.indent(as_recipe(config, output), "  ").rstrip()
+    )
+    corpus = corpus if adapting else corpus.with_check_photos(config.check_share, config.seed)
+    return Job(config, card, corpus, base, out / STATE_FOLDER / "work")
 
 
-def _new_card(config: Config, corpus: Corpus, base: Model | None) -> Card:
+def _for_instances(corpus: Corpus, arch: str) -> Corpus:
+    """An instance model learns that whatever has no label is no lesion, so files that say nothing of lesions go."""
+    masked = [case for case in corpus.train if isinstance(case, MaskedCase)]
+    if len(masked) < len(corpus.train):
+        raise InputError(f"{arch} cannot learn from ratings. Leave out --arch, and add --from default.")
+    listed = {frozenset(map(name_key, case.roles.non_leaf)) for case in masked}
+    if len(listed - {frozenset()}) > 1:
+        log.warning("The files list different classes. %s takes a class that a file lacks to be absent there.", arch)
+    if any(case.roles.leaf for case in masked):
+        log.info("%s does not learn leaves: it will borrow the shipped model's. unet and segnet learn them.", arch)
+    return corpus.keeping([bool(case.roles.non_leaf) for case in masked])
+
+
+def _new_card(config: Config, corpus: Corpus, output: Output, base: Model | None) -> Card:
     roles = merge_roles(corpus.train, base.card.roles if base else None)
-    counted = not any(isinstance(case, RatedCase) for case in corpus.train)
-    design = base.card.design if base else config.design
     return Card(
-        design=design, roles=roles, counts_validated=counted, brown_leaves_are_dead=config.brown_leaves_are_dead
+        architecture=config.arch,
+        backend=config.backend,
+        design=config.design,
+        roles=roles if output == "pixels" else replace_field(roles, leaf=()),
+        counts_validated=not any(isinstance(case, RatedCase) for case in corpus.train),
+        brown_leaves_are_dead=config.brown_leaves_are_dead,
     )
 
 
-def _new_network(config: Config, card: Card, base_folder: Path | None) -> UNet:
-    torch.manual_seed(config.seed)
-    try:
-        network = UNet(card.design, len(card.class_names), pretrained=config.pretrained and not base_folder)
-    except (OSError, RuntimeError, ValueError) as error:
-        raise InputError(
-            f"The encoder {card.design.encoder} could not be loaded ({str(error).splitlines()[0]}). It is downloaded "
-            "once from huggingface.co; with no network, add --from default."
-        ) from error
-    if base_folder:
-        inherit(network, card, base_folder, read_card(base_folder))
-    return network
-
-
-def _fingerprint(config: Config, card: Card, corpus: Corpus, examples: list[Example], base: Model | None) -> str:
+def _fingerprint(trainer: Trainer) -> str:
     """What must be the same for a checkpoint to be carried on. The time allowed may change."""
-    areas_px = [sum(region.area_px for region in example.regions.items) for example in examples]
-    settings = replace(config, minutes=None, data=(), val=(), checkpoint_seconds=1)
-    data = card.class_names, corpus.digests, corpus.weights, areas_px
-    return hashlib.sha256(msgspec.json.encode([settings, data, base and base.card.weights_id])).hexdigest()
+    job = trainer.job
+    shapes = [[(*r.box, r.is_outlined and r.area_px) for r in example.regions.items] for example in trainer.examples]
+    settings = replace(job.config, minutes=None, data=(), val=(), from_model=None, checkpoint_seconds=1)
+    data = job.card.class_names, job.corpus.digests, job.corpus.weights, shapes
+    return hashlib.sha256(msgspec.json.encode([settings, data, job.base and job.base.card.weights_id])).hexdigest()
 
 
-def _closing_seconds(network: UNet, card: Card, corpus: Corpus) -> float:
+def _check_score(trainer: Trainer) -> float | None:
+    cases = trainer.job.corpus.check
+    if not cases:
+        return None
+    scores, output = score(trainer.model(), cases), trainer.job.card.output
+    if output == "pixels":
+        return mean_of_known([scores.leaf_iou, *(scores.class_iou.values() or [scores.lesion_iou])])
+    return scores.mask_ap50 if output == "masks" else scores.box_ap50
+
+
+def _closing_seconds(trainer: Trainer) -> float:
     """The time to leave for export and scoring, judged by how long one photo takes on this machine."""
-    model = Model(card, TorchNetwork(network))
+    model, corpus = trainer.model(), trainer.job.corpus
     times = []
     for _ in range(2):
         start = time.monotonic()
-        model.look(corpus.train[0].photo)
+        model.predict(corpus.train[0].photo)
         times.append(time.monotonic() - start)
     photo_count = 1.5 * sum(map(len, corpus.val.values())) + 0.4 * min(MAX_PHOTOS, len(corpus.train))
     return 6 + max(0.08, min(times)) * (photo_count + 30)
 
 
 def _for_card(after: Scores, before: Scores | None) -> dict[str, Any]:
-    figures = {key: value for key, value in asdict(after).items() if key != "photos"}
+    figures = {key: value for key, value in after.as_json().items() if key not in ("photos", "classes")}
     return figures | ({"before_adapting": _for_card(before, None)} if before else {})
 
 

@@ -2,13 +2,16 @@
 
 import hashlib
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
+from torch import nn
 
 from lesionkit.errors import InputError
 from lesionkit.geometry import resize
@@ -16,7 +19,6 @@ from lesionkit.models.card import ONNX_FILE, WEIGHTS_FILE, Card
 from lesionkit.models.runtime import OnnxNetwork
 from lesionkit.regions import Pixels, Size
 from lesionkit.roles import LEAF
-from lesionkit.segment.unet import UNet
 
 MAX_EXPORT_ERROR = 0.002  # in probability
 
@@ -24,23 +26,43 @@ MAX_EXPORT_ERROR = 0.002  # in probability
 class TorchNetwork:
     """Lets a network that is still in training serve as a model."""
 
-    def __init__(self, network: UNet) -> None:
+    def __init__(self, network: nn.Module) -> None:
         self._network = network
 
     def __call__(self, pixels: Pixels) -> tuple[NDArray[np.float32], float]:
-        with torch.no_grad():
-            logits, unfamiliarity = self._network.eval()(
-                torch.tensor(pixels[None], device=self._network.head.weight.device)
-            )
-        return logits[0].contiguous().cpu().numpy(), float(unfamiliarity[0])
+        logits, unfamiliarity = outputs_of(self._network, pixels)
+        return logits[0], float(unfamiliarity[0])
 
 
-def inherit(network: UNet, card: Card, base_folder: Path, base_card: Card) -> None:
-    """Start from another model's weights. A new class starts as a copy of that model's last one, its lesion."""
+@torch.no_grad()
+def outputs_of(network: nn.Module, pixels: Pixels) -> list[NDArray[Any]]:
+    outputs = network.eval()(torch.tensor(pixels[None], device=next(network.parameters()).device))
+    return [output.contiguous().cpu().numpy() for output in outputs]
+
+
+def read_weights(folder: Path) -> dict[str, torch.Tensor]:
     try:
-        weights = load_file(base_folder / WEIGHTS_FILE)
+        return load_file(folder / WEIGHTS_FILE)
     except (OSError, SafetensorError) as error:
-        raise InputError(f"{base_folder / WEIGHTS_FILE} is missing or damaged. Copy the model folder again.") from error
+        raise InputError(f"{folder / WEIGHTS_FILE} is missing or damaged. Copy the model folder again.") from error
+
+
+def packed(network: nn.Module) -> bytes:
+    return save({name: tensor.to("cpu", copy=True).contiguous() for name, tensor in network.state_dict().items()})
+
+
+def inherit_matching(network: nn.Module, base_folder: Path, prefix: str = "") -> int:
+    """Take another model's weights wherever name and shape are the same, and say how many tensors that was."""
+    own, theirs = network.state_dict(), read_weights(base_folder)
+    shared = {key: theirs[key] for key in own.keys() & theirs.keys() if own[key].shape == theirs[key].shape}
+    shared = {key: tensor for key, tensor in shared.items() if key.startswith(prefix)}
+    network.load_state_dict(shared, strict=False)
+    return len(shared)
+
+
+def inherit(network: nn.Module, card: Card, base_folder: Path, base_card: Card) -> None:
+    """Start from another model's weights. A new class starts as a copy of that model's last one, its lesion."""
+    weights = read_weights(base_folder)
     known = base_card.class_names
     rows = [known.index(name) if name in known else -1 for name in card.class_names]
     weights |= {key: weights[key][rows] for key in ("head.weight", "head.bias")}
@@ -49,23 +71,33 @@ def inherit(network: UNet, card: Card, base_folder: Path, base_card: Card) -> No
     network.load_state_dict(weights)
 
 
-def export(network: UNet, folder: Path, sample: Pixels) -> str:
-    """Write the weights and the ONNX file, check on a real photo that the two agree, and give the weights' id."""
-    weights = save({name: tensor.contiguous() for name, tensor in network.state_dict().items()})
+def export(network: nn.Module, folder: Path, sample: Pixels) -> str:
+    """Write a pixel network's files, check on a real photo that the two agree, and give the weights' id."""
+    axes = {"logits": {2: "half_height", 3: "half_width"}, "unfamiliarity": {}}
+    weights_id = write_files(network, folder, np.zeros((64, 64, 3), np.uint8), axes)
+    pixels = resize(sample, Size(288, 224))
+    expected, exported = (run(pixels)[0] for run in (TorchNetwork(network), OnnxNetwork(folder / ONNX_FILE)))
+    refuse_if_unlike(float(np.abs(np.tanh(expected / 2) - np.tanh(exported / 2)).max() / 2))
+    return weights_id
+
+
+def write_files(network: nn.Module, folder: Path, traced: Pixels, outputs: Mapping[str, Mapping[int, str]]) -> str:
+    """Write the weights and the ONNX file, and give the weights' id. `outputs` names the axes whose length varies."""
+    weights = packed(network)
     (folder / WEIGHTS_FILE).write_bytes(weights)
     with warnings.catch_warnings(action="ignore"):  # the tracing exporter is deprecated, but ten times as quick
         torch.onnx.export(
             network.eval(),
-            (torch.zeros(1, 64, 64, 3, dtype=torch.uint8),),
+            (torch.tensor(traced[None]),),
             folder / ONNX_FILE,
             input_names=["pixels"],
-            output_names=["logits", "unfamiliarity"],
-            dynamic_axes={"pixels": {1: "height", 2: "width"}, "logits": {2: "half_height", 3: "half_width"}},
+            output_names=list(outputs),
+            dynamic_axes={"pixels": {1: "height", 2: "width"}, **outputs},
             dynamo=False,
         )
-    pixels = resize(sample, Size(288, 224))
-    expected, exported = (run(pixels)[0] for run in (TorchNetwork(network), OnnxNetwork(folder / ONNX_FILE)))
-    error = float(np.abs(np.tanh(expected / 2) - np.tanh(exported / 2)).max() / 2)
+    return hashlib.sha256(weights).hexdigest()[:12]
+
+
+def refuse_if_unlike(error: float) -> None:
     if not error < MAX_EXPORT_ERROR:
         raise InputError(f"The ONNX export differs from the network by {error:.3f}. Try another encoder.")
-    return hashlib.sha256(weights).hexdigest()[:12]

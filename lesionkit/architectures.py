@@ -1,0 +1,47 @@
+"""The architectures that lesionkit trains, and their light defaults. The heavier recipes are in configs/."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from lesionkit.errors import InputError
+
+# A map for each class; or one box for each lesion; or one box and one mask for each lesion.
+Output = Literal["pixels", "boxes", "masks"]
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    backend: str
+    output: Output
+    # These two are "module:class" within lesionkit, and are imported only to train, since they need PyTorch.
+    network: str
+    trainer: str
+    defaults: dict[str, Any] = field(default_factory=dict)  # settings, as in a recipe
+    needs: tuple[str, ...] = ("torch", "segmentation_models_pytorch", "albumentations")
+    install: str = 'the train extra. In the lesionkit folder, run: pip install ".[train]"'
+    # Which of `weights` and `backend_config` it reads. The others are refused.
+    files: tuple[str, ...] = ()
+
+
+_PIXELS, _INSTANCES = "training.pixels:PixelTrainer", "training.instances:InstanceTrainer"
+_DETECTING = {"batch_size": 6, "learning_rate": 2e-3}
+
+# Of the entries with one name, the first is the default.
+ARCHITECTURES = (
+    Architecture("unet", "smp", "pixels", "segment.unet:UNet", _PIXELS),
+    Architecture("segnet", "lesionkit", "pixels", "segment.segnet:SegNet", _PIXELS),
+    Architecture("mask-rcnn", "torchvision", "masks", "segment.mask_rcnn:MaskRcnn", _INSTANCES, _DETECTING),
+    Architecture("faster-rcnn", "torchvision", "boxes", "detect.faster_rcnn:FasterRcnn", _INSTANCES, _DETECTING),
+    Architecture("ssd", "torchvision", "boxes", "detect.ssd:Ssd", _INSTANCES, _DETECTING),
+)
+NAMES = tuple(dict.fromkeys(entry.name for entry in ARCHITECTURES))
+
+
+def find_architecture(name: str, backend: str | None = None) -> Architecture:
+    by_backend = {entry.backend: entry for entry in ARCHITECTURES if entry.name == name}
+    if not by_backend:
+        raise InputError(f"There is no architecture '{name}'. Choose from: {', '.join(NAMES)}.")
+    if backend and backend not in by_backend:
+        raise InputError(f"{name} has no backend '{backend}'. Choose from: {', '.join(by_backend)}.")
+    return by_backend[backend or next(iter(by_backend))]

@@ -1,0 +1,96 @@
+"""Training an instance model: any `Detector`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+
+from lesionkit.data.cases import Case
+from lesionkit.detect.detector import Detector
+from lesionkit.detect.instances import Detections, counted_once
+from lesionkit.errors import InputError, UnreadablePhotoError
+from lesionkit.geometry import resize
+from lesionkit.models.card import ONNX_FILE, Card
+from lesionkit.models.model import InstanceModel
+from lesionkit.models.runtime import OnnxInstanceNetwork
+from lesionkit.parallel import each
+from lesionkit.regions import Pixels, Size
+from lesionkit.training.checkpoint import Checkpoint
+from lesionkit.training.examples import Example
+from lesionkit.training.instance_crops import InstanceCropper, instances_of
+from lesionkit.training.loop import Batch, Schedule, best_device, crops_by_step, fit
+from lesionkit.training.trainer import ENCODER_RATE_SHARE, AfterStep, Job, Trainer
+from lesionkit.training.weights import outputs_of, refuse_if_unlike, write_files
+
+CALIBRATION_PHOTOS = 48
+THRESHOLDS = sorted(np.arange(10, 91, 2) / 100, key=lambda threshold: abs(threshold - 0.5))  # ties go to the middle
+COMPARED_DETECTIONS = 5
+
+
+class InstanceTrainer(Trainer):
+    network: Detector
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self.examples = list(each(self._example, job.corpus.train, "Preparing"))
+        self.network = self.new_network()
+
+    def fit(self, schedule: Schedule, checkpoint: Checkpoint, after_step: AfterStep) -> int:
+        network = self.network
+        rate_shares = {network.encoder: ENCODER_RATE_SHARE}
+        return fit(
+            network, lambda batch: network.loss(*batch), self._batches, rate_shares, schedule, checkpoint, after_step
+        )
+
+    def model(self) -> InstanceModel:
+        return InstanceModel(self.job.card, lambda pixels: Detections(*outputs_of(self.network, pixels)))
+
+    def finish(self, folder: Path) -> Card:
+        card, sample = self.job.card, max(self.examples, key=lambda example: len(example.regions.items)).pixels()
+        names = Detections._fields if card.output == "masks" else Detections._fields[:-1]
+        axes = {name: {} if name == "cut_score" else {0: "count"} for name in names}
+        span_px = 32 * round((card.design.photo_span_px or 0) / 32)
+        weights_id = write_files(self.network, folder, resize(sample, Size(span_px, span_px)), axes)
+        exported = InstanceModel(card, OnnxInstanceNetwork(folder / ONNX_FILE))
+        self._check_export(exported, resize(sample, Size(span_px + 64, span_px - 32)))
+        threshold = self.job.config.lesion_threshold or self._best_threshold(exported)
+        return replace(card, weights_id=weights_id, lesion_threshold=threshold)
+
+    def _example(self, case: Case) -> Example:
+        try:
+            return Example.of(case.photo, instances_of(case, self.job.card), self.job.card.design)
+        except UnreadablePhotoError as error:
+            raise InputError(f"{case.photo.name} cannot be read: {error}.") from error
+
+    def _batches(self, step: int) -> Iterator[Batch]:
+        job, config, device = self.job, self.job.config, best_device()
+        assert config.batch_size and config.crop_px
+        cropper = InstanceCropper(self.examples, job.corpus.weights, job.card, config.crop_px, config.seed, job.variety)
+        for crops in crops_by_step(cropper.instances, config.batch_size, step):
+            tensors = [{key: torch.from_numpy(part).to(device) for key, part in c._asdict().items()} for c in crops]
+            yield torch.stack([target.pop("pixels") for target in tensors]), tensors
+
+    def _check_export(self, exported: InstanceModel, pixels: Pixels) -> None:
+        """By the best scores alone, since a rounding error can change which of two weak boxes survives."""
+        expected, found = (
+            np.sort(np.pad(model.find(pixels).scores, (0, COMPARED_DETECTIONS)))[-COMPARED_DETECTIONS:]
+            for model in (self.model(), exported)
+        )
+        refuse_if_unlike(float(np.median(np.abs(expected - found))))
+
+    def _best_threshold(self, model: InstanceModel) -> float:
+        """The score from which counts come out best, on the check photos and some training photos."""
+        corpus = self.job.corpus
+        wanted = max(1, CALIBRATION_PHOTOS - len(corpus.check))
+        cases = [*corpus.check, *corpus.train[:: -(-len(corpus.train) // wanted)]]
+
+        def errors(case: Case) -> list[float]:
+            example = self._example(case)
+            candidates, _ = model.candidates(example.pixels())
+            scores = np.array([region.score for region in counted_once(candidates, min(THRESHOLDS))])
+            # By the root, so that one crowded photo does not decide alone.
+            return [abs(np.sum(scores >= least) ** 0.5 - len(example.regions.items) ** 0.5) for least in THRESHOLDS]
+
+        return float(THRESHOLDS[np.mean(list(each(errors, cases, "Calibrating")), axis=0).argmin()])

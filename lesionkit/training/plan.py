@@ -1,0 +1,72 @@
+"""The settings that follow from a survey of the data, and the plan as a recipe that can be edited and run."""
+
+import math
+
+import msgspec
+import numpy as np
+import yaml
+
+from lesionkit.architectures import Output
+from lesionkit.training.config import Config, Settings
+from lesionkit.training.survey import Survey
+
+PLAN_FILE = "config.yaml"
+
+SMALL_PERCENTILE, SMALL_LESION_PX = 10, 8  # the working size makes the small lesions this many pixels across
+LEAF_SPANS_PX, PHOTO_SPANS_PX = (224, 512), (256, 1536)
+MAX_ENLARGEMENT = 1.5
+CROPS_PX = (256, 512)
+PYRAMID_LEVELS, ANCHOR_SIZES_PER_LEVEL = 3, 3
+MIN_MAX_COUNT, COUNT_HEADROOM = 1000, 3
+MAX_CLASS_WEIGHT = 4
+
+PIXEL_DESIGN = ("encoder", "decoder_channels", "overview_span_px", "leaf_span_px")
+
+
+def derived_settings(survey: Survey, output: Output, stated_design: Settings) -> Settings:
+    """A stated working size is kept, and the crops and anchors then follow from it."""
+    if not any(survey.lesion_counts):
+        return {}
+    commonest = max(survey.photos_by_class.values())
+    weights = {name: min(MAX_CLASS_WEIGHT, math.sqrt(commonest / n)) for name, n in survey.photos_by_class.items()}
+    balance = {"class_weights": {name: round(weight, 1) for name, weight in weights.items() if weight > 1.05}}
+    if output == "pixels":
+        wanted_px = SMALL_LESION_PX / survey.lesion_share(SMALL_PERCENTILE, of_leaf=True)
+        return balance | {"design": {"leaf_span_px": _rounded(wanted_px, LEAF_SPANS_PX)}}
+
+    wanted_px = min(SMALL_LESION_PX / survey.lesion_share(SMALL_PERCENTILE), MAX_ENLARGEMENT * survey.photo_span_px(50))
+    span_px = stated_design.get("photo_span_px") or _rounded(wanted_px, PHOTO_SPANS_PX)
+    smallest_px, largest_px = (span_px * survey.lesion_share(percentile) for percentile in (5, 98))
+    sizes_px = np.geomspace(
+        max(4, 0.9 * smallest_px), max(16, 1.1 * largest_px), PYRAMID_LEVELS * ANCHOR_SIZES_PER_LEVEL
+    )
+    elongation = round(float(np.clip(survey.elongation(80), 1.3, 5)), 1)
+    design = {
+        "photo_span_px": span_px,
+        "head_channels": 64,
+        "anchor_sizes_px": sizes_px.round().reshape(PYRAMID_LEVELS, -1).tolist(),
+        "anchor_ratios": [round(1 / elongation, 2), 1, elongation],
+        "max_count": max(MIN_MAX_COUNT, COUNT_HEADROOM * max(survey.lesion_counts)),
+    }
+    crop_px = min(_rounded(1.5 * span_px * survey.lesion_share(90), CROPS_PX), 32 * math.ceil(span_px / 32))
+    return balance | {"design": design, "crop_px": crop_px}
+
+
+def _rounded(value_px: float, limits_px: tuple[int, int]) -> int:
+    return 32 * round(float(np.clip(value_px, *limits_px)) / 32)
+
+
+def as_recipe(config: Config, output: Output) -> str:
+    """YAML, without the settings that are empty or that this kind of model does not read."""
+    settings = msgspec.json.decode(msgspec.json.encode(config))
+    used = [key for key in settings["design"] if key == "encoder" or (key in PIXEL_DESIGN) == (output == "pixels")]
+    settings["design"] = {key: settings["design"][key] for key in used}
+    return str(yaml.safe_dump(_filled(settings), sort_keys=False, default_flow_style=None, allow_unicode=True))
+
+
+def _filled(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_filled, value))
+    if isinstance(value, dict):
+        return {key: _filled(inner) for key, inner in value.items() if inner not in (None, [], {})}
+    return value
