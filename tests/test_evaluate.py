@@ -3,10 +3,17 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 import lesionkit
-from lesionkit.models.card import SHIPPED_FOLDER
+from lesionkit.data.cases import read_cases
+from lesionkit.detect.instances import Detections
+from lesionkit.evaluation.scoring import score
+from lesionkit.models.card import SHIPPED_FOLDER, Card, Design
+from lesionkit.models.model import InstanceModel
+from lesionkit.regions import Size
+from lesionkit.roles import Roles
 from tests.support import run
 
 
@@ -71,3 +78,19 @@ def test_an_unreadable_photo_is_left_out_and_named(labels, photos, tmp_path):
     assert run("evaluate", path, "-o", tmp_path / "out") == 1
     [scores] = json.loads((tmp_path / "out/metrics.json").read_text())["models"]
     assert (scores["box_ap"], scores["cautions"]) == (1, ["1 photo could not be read."])
+
+
+def test_a_box_that_cannot_be_outlined_is_scored_as_a_box_and_gives_no_severity(labels, photos):
+    path = labels(lambda content, lesions: None)
+    [leaf] = lesionkit.segment_photos(photos / "healthy.jpg").regions["healthy.jpg"].items
+    [case] = [case for case in read_cases(path) if case.photo.name == "healthy.jpg"]
+    middle = np.add(leaf.box[:2], np.divide(leaf.box.size, 2)) / case.photo.size
+
+    def on_green(pixels):
+        centre = middle * Size.of(pixels)
+        return Detections(np.array([[*centre - 9, *centre + 9]]), np.array([0.9]), np.array([0]), np.array(0))
+
+    card = Card(architecture="ssd", design=Design(photo_span_px=256), roles=Roles.assign(["lesion"]))
+    scores = score(InstanceModel(card, on_green), [case])
+    assert (scores.precision, scores.mask_ap, scores.lesion_iou) == (0, None, None)
+    assert (scores.severity.n, scores.unmeasured_count, scores.leaf_missed_count) == (0, 1, 0)

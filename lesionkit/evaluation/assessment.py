@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from lesionkit.data.cases import Case, MaskedCase
 from lesionkit.evaluation.scoring import Scores, score, scored_names
+from lesionkit.models.card import SHIPPED_FOLDER
 from lesionkit.models.model import Model
 from lesionkit.models.provenance import digest, read_digests
 from lesionkit.parallel import each
@@ -26,11 +27,13 @@ def assess(name: str, model: Model, cases: list[Case]) -> ModelScores:
     scores = score(model, cases)
     readable = [case for case, photo in zip(cases, scores.photos, strict=True) if not photo.problem]
     learned = read_digests(model.folder) if model.folder else set()
+    lent = set() if model.card.roles.leaf else read_digests(SHIPPED_FOLDER) - learned
+    digests = [digest(case.photo) for case in readable]
     counts = {
-        "The model learned from {} here, so these scores flatter it.": sum(
-            digest(case.photo) in learned for case in readable
-        ),
+        "The model learned from {} here, so these scores flatter it.": sum(key in learned for key in digests),
+        "It borrows from the shipped model, which learned from {} here.": sum(key in lent for key in digests),
         "The model found no leaf in {}, which the severity agreement leaves out.": scores.leaf_missed_count,
+        "The model gave no severity for {} with a leaf, which the agreement leaves out.": scores.unmeasured_count,
         "{} could not be read.": scores.unreadable_count,
     }
     cautions = [text.format(counted(count, "photo")) for text, count in counts.items() if count]
@@ -46,6 +49,8 @@ def _label_cautions(case: MaskedCase, model: Model) -> list[str]:
     cautions = []
     if case.only_boxes:
         cautions.append("Some labels are only boxes, and a box is not an area, so masks and severity are not scored.")
+    elif model.card.output == "boxes":
+        cautions.append("The model finds only boxes. Its IoU and severity are of the shipped model's outlines in them.")
     if unknown := [name for name, scored_as in true_names.items() if scored_as not in own_names.values()]:
         cautions.append(f"The model does not know {', '.join(unknown)}, so all of those count as missed.")
     if any(len(set(names.values())) < len(names) for names in (true_names, own_names)):

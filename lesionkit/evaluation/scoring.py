@@ -48,6 +48,7 @@ class Scores:
     photo_count: int
     unreadable_count: int
     leaf_missed_count: int  # photos with a true severity in which the model found no leaf; not in `severity`
+    unmeasured_count: int  # likewise, where it found a leaf and still gave no severity
     lesion_iou: float | None
     leaf_iou: float | None
     class_iou: dict[str, float]
@@ -79,13 +80,15 @@ def summarise(photos: list[PhotoScore]) -> Scores:
     names = dict.fromkeys(name for photo in photos for name in photo.iou)
     iou = {name: fmean(photo.iou[name] for photo in photos if name in photo.iou) for name in names}
     severities = [(photo.true_severity_pct, photo.severity_pct) for photo in photos]
+    left_out = [photo for photo in photos if photo.true_severity_pct is not None and photo.severity_pct is None]
     matches = [photo.matches for photo in photos if photo.matches]
     classes = class_scores(matches)
     present = [scores for scores in classes.values() if scores.true_count]
     return Scores(
         photo_count=len(photos),
         unreadable_count=sum(photo.problem is not None for photo in photos),
-        leaf_missed_count=sum(truth is not None and estimate is None for truth, estimate in severities),
+        leaf_missed_count=sum(photo.lesion_count is None for photo in left_out),
+        unmeasured_count=sum(photo.lesion_count is not None for photo in left_out),
         lesion_iou=iou.pop(LESION, None),
         leaf_iou=iou.pop(LEAF, None),
         class_iou=iou,
@@ -128,7 +131,7 @@ def _score_photo(model: Model, case: Case) -> PhotoScore:
 
     found, found_classes = prediction.regions, model.roles.lesion or ()
     truth, true_classes = truth_of(case), case.roles.lesion or ()
-    result = replace(result, matches=_match(truth, prediction, case, model.roles))
+    result = replace(result, matches=_match(truth, prediction, case, model))
     if true_classes and found_classes:  # without leaves, labels mark lesions wherever they lie
         counts = len(truth.of(true_classes)), len(found.of(found_classes))
         result = replace(result, true_lesion_count=counts[0], lesion_count=counts[1])
@@ -143,7 +146,8 @@ def _score_photo(model: Model, case: Case) -> PhotoScore:
     }
     if true_classes and found_classes:
         pairs[LESION] = (truth.of(true_classes), found.of(found_classes))
-    result = replace(result, iou={name: _iou(*pair) for name, pair in pairs.items() if any(pair)})
+    drawn = {name: pair for name, pair in pairs.items() if any(r.is_outlined for side in pair for r in side)}
+    result = replace(result, iou={name: _iou(*pair) for name, pair in drawn.items()})
     if not (true_classes and found_classes and case.roles.leaf):
         return result
     true_amount = measure(truth, true_classes).amount()
@@ -170,10 +174,10 @@ def scored_names(labels: Roles, model: Roles) -> tuple[dict[str, str], dict[str,
     return dict.fromkeys(labels.lesion, pooled), dict.fromkeys(model.lesion, pooled)
 
 
-def _match(truth: Regions, prediction: Prediction, case: MaskedCase, model_roles: Roles) -> Matches:
-    true_names, own_names = scored_names(case.roles, model_roles)
+def _match(truth: Regions, prediction: Prediction, case: MaskedCase, model: Model) -> Matches:
+    true_names, own_names = scored_names(case.roles, model.roles)
     candidates = rescale(prediction.candidates, truth.size) if prediction.candidates else prediction.regions
-    with_masks = not case.only_boxes and all(region.mask is not None for region in candidates.items)
+    with_masks = not case.only_boxes and model.card.output != "boxes"
     return Matches.of(
         _renamed(truth, true_names),
         _renamed(prediction.regions, own_names),
