@@ -30,7 +30,7 @@ class FasterRcnn(PyramidDetector):
             rpn_post_nms_top_n_test=PROPOSALS_PER_LESION * self.max_count,
             rpn_nms_thresh=0.6,
             rpn_fg_iou_thresh=0.55,
-            box_roi_pool=self.pooler(POOLED_PX),
+            box_roi_pool=MultiScaleRoIAlign(self.levels, POOLED_PX, sampling_ratio=1, canonical_scale=64),
             box_head=TwoMLPHead(self.out_channels * POOLED_PX**2, width),
             box_predictor=FastRCNNPredictor(width, class_count + 1),
             box_batch_size_per_image=96,
@@ -41,9 +41,6 @@ class FasterRcnn(PyramidDetector):
         )
         self.rpn, self.roi_heads = parts.rpn, parts.roi_heads
         nn.init.constant_(self.rpn.head.cls_logits.bias, -2)  # most anchors are background
-
-    def pooler(self, side_px: int) -> MultiScaleRoIAlign:
-        return MultiScaleRoIAlign(self.levels, side_px, sampling_ratio=2, canonical_scale=160)
 
     def losses(self, images: ImageList, features: Features, targets: Sequence[Target]) -> dict[str, Tensor]:
         self.rpn.score_thresh = 0

@@ -59,7 +59,7 @@ def fit(
         {"params": [weights for weights in network.parameters() if shares.get(weights, 1) == share], "share": share}
         for share in sorted({1, *shares.values()})
     ]
-    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.03, fused=device.type == "cuda")
+    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.03, fused=device.type in ("cpu", "cuda"))
     step, progress = checkpoint.restore(network, optimiser)
     if step:
         log.info("Carrying on from step %d, %.0f%% of the way through.", step, 100 * progress)
