@@ -17,10 +17,9 @@ from lesionkit.models.model import Model
 from lesionkit.parallel import each
 from lesionkit.regions import Regions
 from lesionkit.report.pictures import Picture
-from lesionkit.report.run_record import counted, warn_of_left_out, write_run_record
+from lesionkit.report.run_record import counted, warn_of_gaps, warn_of_left_out, write_run_record
 from lesionkit.report.tables import Table, write_csv
 from lesionkit.roles import LEAF
-from lesionkit.severity.flags import ADVICE, Flag
 from lesionkit.severity.measure import place, reading_order
 from lesionkit.severity.rows import LESION_COLUMNS, NO_LEAF, OK, UNREADABLE, Row, lesion_row
 
@@ -71,8 +70,7 @@ def run_batch(job: Job, model: Model, photos: Photos, out: PathLike | None) -> R
             write_csv(folder / "lesions.csv", Table(LESION_COLUMNS, result.lesions))
             facts = {"min_score": job.min_score, "classes": job.class_names, "skipped_files": found.skipped}
             write_run_record(folder, job.command, photo_count=len(rows), **model.facts, **facts)
-    if cut_off := sum(Flag.COUNT_CUT_OFF in str(row.get("flags")) for row in rows):
-        log.warning("In %s: %s", counted(cut_off, "photo"), ADVICE[Flag.COUNT_CUT_OFF])
+    warn_of_gaps(rows)
     warn_of_left_out(result.unreadable, found.skipped)
     amounts = counted(len(result.lesions), "lesion"), counted(len(rows) - len(result.unreadable), "photo")
     log.info("Found %s in %s.%s", *amounts, f" The results are in {out}" if out else "")

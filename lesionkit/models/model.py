@@ -11,8 +11,8 @@ from pathlib import Path
 from msgspec.structs import replace as replace_field
 
 from lesionkit.data.photos import Photo
-from lesionkit.detect.instances import MIN_SCORE, InstanceNetwork, counted_once, regions_of
-from lesionkit.detect.outlining import mostly_outlined, outlined
+from lesionkit.detect.composing import compose
+from lesionkit.detect.instances import MIN_SCORE, InstanceNetwork, regions_of
 from lesionkit.geometry import rescale
 from lesionkit.models.card import ONNX_FILE, SHIPPED_FOLDER, Card, model_folder, read_card
 from lesionkit.models.runtime import OnnxInstanceNetwork, OnnxNetwork
@@ -125,26 +125,13 @@ class InstanceModel(Model):
         return regions_of(found, self.card.class_names, Size.of(seen), size), cut_off
 
     def predict(self, photo: Photo) -> Prediction:
-        general, threshold = self._leaf_model.predict(photo), self.card.lesion_threshold
+        general = self._leaf_model.predict(photo)
         needed_px = min(photo.size.area_px, (self.card.design.photo_span_px or 0) ** 2)
         pixels = general.pixels if general.decoded.size.area_px >= needed_px else photo.read(needed_px)
-        borrowed = rescale(general.decoded, Size.of(pixels))
-        leaves = borrowed.of([LEAF])
         candidates, cut_off = self.candidates(pixels)
-        found = counted_once(candidates, threshold)
-
-        only_boxes = self.card.output == "boxes"
-        if only_boxes:
-            found = outlined(found, borrowed.of(self._leaf_model.roles.non_leaf), borrowed.frame)
-        lesions = [region for region in found if region.class_name in (self.roles.lesion or ())]
-        areas_known = not only_boxes or mostly_outlined(lesions, leaves)
-        leaves = completed(leaves, [lesion for lesion in lesions if lesion.is_outlined])
-
-        own_flags = {Flag.NOT_OUTLINED: not areas_known, Flag.COUNT_CUT_OFF: cut_off}
-        flags = [flag for flag in general.doubt.flags if only_boxes or flag != Flag.LESIONS_UNSURE]
-        flags += [flag for flag, is_raised in own_flags.items() if is_raised]
-        doubt = Doubt(tuple(flags), general.doubt.severity_pct if only_boxes and areas_known else None)
-        regions = Regions(borrowed.size, self.class_names, (*leaves, *found), areas_known)
+        regions, doubt = compose(self.card, candidates, rescale(general.decoded, Size.of(pixels)), general.doubt)
+        if cut_off:
+            doubt = replace(doubt, flags=(*doubt.flags, Flag.COUNT_CUT_OFF))
         return Prediction(pixels, regions, photo.size, doubt, replace(regions, items=tuple(candidates)))
 
 

@@ -7,6 +7,8 @@ from datetime import datetime
 from pathlib import Path
 
 from lesionkit import __version__
+from lesionkit.severity.flags import ADVICE, Flag
+from lesionkit.severity.rows import Row
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +30,13 @@ def warn_of_left_out(unreadable: Mapping[str, str], skipped: Sequence[str] = ())
     if skipped:
         names = ", ".join(skipped[:3]) + (", ..." if len(skipped) > 3 else "")
         log.warning("Passed over %s that lesionkit does not read as photos: %s", counted(len(skipped), "file"), names)
+
+
+def warn_of_gaps(photo_rows: Sequence[Row]) -> None:
+    """The two flags that mean a figure is incomplete, and not merely doubtful."""
+    for flag in (Flag.COUNT_CUT_OFF, Flag.NOT_OUTLINED):
+        if count := sum(flag in str(row.get("flags")) for row in photo_rows):
+            log.warning("%s flagged %s: %s", counted(count, "photo is", "photos are"), flag, ADVICE[flag])
 
 
 def counted(count: int, singular: str, plural: str = "") -> str:

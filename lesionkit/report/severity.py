@@ -49,7 +49,7 @@ class Gallery:
 
 
 def _concern(row: Row) -> tuple[bool, float]:
-    if row["status"] != OK:
+    if row["severity_pct"] is None:
         return True, math.inf
     return bool(row["flags"]), float(row["doubt_pct"] or 0)
 
@@ -60,15 +60,17 @@ def summary(result: SeverityResult, healthy_pct: float) -> list[str]:
     statuses = Counter(row["status"] for row in result.photos)
     sentences = ["No severity could be measured."]
     if severities:
-        diseased = sum(severity > healthy_pct for severity in _severities(result.leaves))
+        by_leaf = _severities(result.leaves)
+        diseased = sum(severity > healthy_pct for severity in by_leaf)
         sentences = [
-            f"Measured {counted(len(result.leaves), 'leaf', 'leaves')} in {counted(len(severities), 'photo')}.",
+            f"Measured {counted(len(by_leaf), 'leaf', 'leaves')} in {counted(len(severities), 'photo')}.",
             f"Lesions cover {fmean(severities):.2f}% of the leaf in the average photo "
             f"(median {median(severities):.2f}%, from {min(severities):.2f} to {max(severities):.2f}%).",
-            f"Disease shows on {counted(diseased, 'leaf', 'leaves')} ({diseased / len(result.leaves):.0%}).",
+            f"Disease shows on {counted(diseased, 'leaf', 'leaves')} ({diseased / len(by_leaf):.0%}).",
         ]
     notes = [
         (statuses[NO_LEAF], "No leaf, and so no severity: {}."),
+        (statuses[OK] - len(severities), "Lesions found but not outlined, so in no average, which may read low: {}."),
         (statuses[UNREADABLE], "Left out as unreadable: {}."),
         (sum(bool(row["flags"]) for row in result.photos), "Counted, but flagged for you to check: {}."),
     ]
@@ -99,6 +101,7 @@ def write_report(
         summary=summary(result, tabulator.healthy_pct),
         mean_pct=fmean(severities) if severities else None,
         result=result,
+        measured_count=len(_severities(result.leaves)),
         photos=sorted(result.photos, key=_concern, reverse=True),
         histogram=_histogram(_severities(result.leaves)),
         stages=[

@@ -14,7 +14,7 @@ from lesionkit.errors import InputError, UnreadablePhotoError
 from lesionkit.models.model import ModelLike
 from lesionkit.parallel import each
 from lesionkit.report.pictures import Picture, Thumbnail
-from lesionkit.report.run_record import warn_of_left_out, write_run_record
+from lesionkit.report.run_record import warn_of_gaps, warn_of_left_out, write_run_record
 from lesionkit.report.severity import Gallery, SeverityResult, summary, write_report
 from lesionkit.roles import LEAF
 from lesionkit.severity import sources
@@ -66,6 +66,7 @@ def measure_severity(
             settings = {"scale": scale, "healthy_pct": healthy_pct, "px_per_mm": px_per_mm}
             facts = {"lesion_classes": source.lesion_classes, "skipped_files": source.found.skipped}
             write_run_record(folder, "severity", photo_count=len(result.photos), **source.facts, **settings, **facts)
+    warn_of_gaps(result.photos)
     warn_of_left_out(result.unreadable, source.found.skipped)
     log.info("\n".join(summary(result, healthy_pct)))
     if out:

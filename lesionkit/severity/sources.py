@@ -42,6 +42,11 @@ def from_model(photos: Photos, model: ModelLike, lesion_classes: Sequence[str]) 
         "Smallest lesion": f"{card.min_lesion_pct:g}% of the area of the photo's largest leaf, and {MIN_LESION_PX} "
         "pixels at least. Smaller specks add to neither count nor area.",
     }
+    if card.output != "pixels":
+        borrowed = "the leaves" + (", and the diseased pixels inside each box" if card.output == "boxes" else "")
+        method["Outlines"] += f" lesionkit's general model drew {borrowed}."
+        method["Count"] = f"One for each lesion that scores {card.lesion_threshold:g} or more, even where they touch."
+        del method["Smallest lesion"]
     return Source(found, loaded.predict, loaded.roles.require_lesion(), method, loaded.facts)
 
 

@@ -23,7 +23,7 @@ MAX_CLASS_WEIGHT = 4
 PIXEL_DESIGN = ("encoder", "decoder_channels", "overview_span_px", "leaf_span_px")
 
 
-def derived_settings(survey: Survey, output: Output, stated_design: Settings) -> Settings:
+def derived_settings(survey: Survey, output: Output, stated_span_px: int | None) -> Settings:
     """A stated working size is kept, and the crops and anchors then follow from it."""
     if not any(survey.lesion_counts):
         return {}
@@ -35,7 +35,7 @@ def derived_settings(survey: Survey, output: Output, stated_design: Settings) ->
         return balance | {"design": {"leaf_span_px": _rounded(wanted_px, LEAF_SPANS_PX)}}
 
     wanted_px = min(SMALL_LESION_PX / survey.lesion_share(SMALL_PERCENTILE), MAX_ENLARGEMENT * survey.photo_span_px(50))
-    span_px = stated_design.get("photo_span_px") or _rounded(wanted_px, PHOTO_SPANS_PX)
+    span_px = stated_span_px or _rounded(wanted_px, PHOTO_SPANS_PX)
     smallest_px, largest_px = (span_px * survey.lesion_share(percentile) for percentile in (5, 98))
     sizes_px = np.geomspace(
         max(4, 0.9 * smallest_px), max(16, 1.1 * largest_px), PYRAMID_LEVELS * ANCHOR_SIZES_PER_LEVEL

@@ -30,6 +30,7 @@ from lesionkit.training.corpus import Corpus, gather, merge_roles
 from lesionkit.training.familiarity import MAX_PHOTOS
 from lesionkit.training.history import History
 from lesionkit.training.loop import Schedule, best_device
+from lesionkit.training.page import write_training_page
 from lesionkit.training.plan import PLAN_FILE, as_recipe, derived_settings
 from lesionkit.training.survey import Survey
 from lesionkit.training.trainer import Job, Trainer, is_adapting, named
@@ -88,11 +89,14 @@ def run(stated: Settings, out: Path, started: float) -> Card:
         }
         card = replace(card, training=training, scores={n: _for_card(after[n], before.get(n)) for n in after})
         write_digests(folder, learned_before.union(gathered.digests))
-        (folder / PLAN_FILE).write_text(as_recipe(config, card.output), "utf-8")
+        recipe = as_recipe(config, card.output)
+        (folder / PLAN_FILE).write_text(recipe, "utf-8")
+        write_training_page(folder, model.with_card(training=training), corpus, history.points, after, recipe)
         card.write(folder)
     checkpoint.path.unlink(missing_ok=True)
     shutil.rmtree(job.work_folder)
     _announce(before, after, card)
+    log.info("The learning curves and some samples are in %s", out / "training.html")
     return card
 
 
@@ -107,7 +111,7 @@ def _planned_job(stated: Settings, corpus: Corpus, base: Model | None, out: Path
     if output != "pixels" and not any(survey.lesion_counts):
         raise InputError(f"The labels hold no lesion for {asked.arch} to learn. To learn leaves, use --arch unet.")
 
-    derived = derived_settings(survey, output, {"photo_span_px": asked.design.photo_span_px})
+    derived = derived_settings(survey, output, asked.design.photo_span_px)
     layers = [FRESH_DEFAULTS, architecture.defaults, derived, stated]
     if base and adapting:
         kept = {"design": msgspec.to_builtins(base.card.design)}
