@@ -26,6 +26,7 @@ class Architecture:
 
 _PIXELS, _INSTANCES = "training.pixels:PixelTrainer", "training.instances:InstanceTrainer"
 _DETECTING = {"batch_size": 6, "learning_rate": 2e-3}
+_MUON = {"batch_size": 6, "learning_rate": 2e-3, "optimiser": "muon"}
 
 # Of the entries with one name, the first is the default.
 ARCHITECTURES = (

@@ -136,8 +136,9 @@ def test_networks_pass_torchvisions_own_limits_and_report_ours(build):
 
 @pytest.mark.parametrize("build", [FasterRcnn, Ssd])
 def test_a_healthy_photo_teaches_that_there_is_nothing_there(build):
-    network, pixels = eager(build, 1000).eval(), torch.zeros(1, 64, 64, 3, dtype=torch.uint8)
-    network.train().loss(pixels, [{"boxes": torch.zeros(0, 4), "labels": torch.zeros(0, dtype=int)}]).backward()
+    network, pixels = eager(build, 1000).train(), torch.zeros(1, 64, 64, 3, dtype=torch.uint8)
+    nothing = {"boxes": torch.zeros(0, 4), "labels": torch.zeros(0, dtype=int), "diseased": torch.zeros(64, 64)}
+    network.loss(pixels, [nothing]).backward()
     biases = [b for name, b in network.named_parameters() if name.endswith("bias") and b.detach().max() == 3]
     assert sum(bias.grad[-1] for bias in biases) > 0.5
 

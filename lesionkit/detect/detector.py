@@ -11,9 +11,10 @@ from torchvision.ops import FeaturePyramidNetwork
 
 from lesionkit.models.card import Design
 
-# One crop's truth: `boxes` (count, 4), `labels` (count,) from 1, and `masks` (count, height, width) from 0 to 255.
-Target = dict[str, Tensor]
+Target = dict[str, Tensor]  # one crop's truth, by the names of `InstanceCrop`'s fields
 Features = dict[str, Tensor]  # the finest first
+
+TUTOR_ZOOM = 2
 
 
 class Detector(nn.Module):
@@ -44,6 +45,7 @@ class PyramidDetector(Detector):
         self.pyramid = FeaturePyramidNetwork(
             encoder.out_channels[-len(self.levels) :], self.out_channels, norm_layer=nn.BatchNorm2d
         )
+        self.tutor = nn.Conv2d(self.out_channels, TUTOR_ZOOM**2, 1)
         self.anchors = AnchorGenerator(design.anchor_sizes_px, (design.anchor_ratios,) * len(self.levels))
         self.register_buffer("pixel_mean", torch.tensor([123.7, 116.3, 103.5]).view(3, 1, 1))
         self.register_buffer("pixel_spread", torch.tensor([58.4, 57.1, 57.4]).view(3, 1, 1))
@@ -54,13 +56,21 @@ class PyramidDetector(Detector):
     def loss(self, pixels: Tensor, targets: Sequence[Target]) -> Tensor:
         images, features = self._encode(pixels)
         with torch.autocast(pixels.device.type, enabled=False):  # bf16 would round coordinates to 2 pixels
-            return torch.stack(list(self.losses(images, features, targets).values())).sum()
+            losses = self.losses(images, features, targets).values()
+            return torch.stack([*losses, self._tutor_loss(features, targets)]).sum()
 
     def detect(self, images: ImageList, features: Features) -> tuple[Tensor, ...]:
         raise NotImplementedError
 
     def losses(self, images: ImageList, features: Features, targets: Sequence[Target]) -> dict[str, Tensor]:
         raise NotImplementedError
+
+    def _tutor_loss(self, features: Features, targets: Sequence[Target]) -> Tensor:
+        """In training only, the finest level must also say which pixels are diseased. A few boxes teach it slowly."""
+        logits = nn.functional.pixel_shuffle(self.tutor(features[self.levels[0]]), TUTOR_ZOOM)
+        diseased = torch.stack([target["diseased"] for target in targets])[:, None] / 255
+        cover = nn.functional.avg_pool2d(diseased, diseased.shape[-1] // logits.shape[-1])
+        return 2 * nn.functional.binary_cross_entropy_with_logits(logits, cover)
 
     def _encode(self, pixels: Tensor) -> tuple[ImageList, Features]:
         images = (pixels.permute(0, 3, 1, 2).float() - self.pixel_mean) / self.pixel_spread

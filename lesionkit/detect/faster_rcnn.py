@@ -12,9 +12,19 @@ from lesionkit.detect.detector import Features, PyramidDetector, Target, score_a
 from lesionkit.detect.instances import MIN_SCORE
 from lesionkit.models.card import Design
 
-POOLED_PX = 5
+POOLED_PX, MARGIN_SHARE = 5, 0.25
 ANCHORS_PER_LESION, PROPOSALS_PER_LESION = 8, 3
 MIN_PROPOSAL_SCORE = 0.2
+
+
+class _PoolWithMargin(MultiScaleRoIAlign):  # type: ignore[misc]
+    """Whether a box fits its lesion shows in what lies just outside it."""
+
+    def forward(self, features: Features, boxes: list[Tensor], sizes: list[tuple[int, int]]) -> Tensor:
+        margins = [MARGIN_SHARE * (own[:, 2:] - own[:, :2]) for own in boxes]
+        grown = [own + torch.cat([-margin, margin], 1) for own, margin in zip(boxes, margins, strict=True)]
+        pooled: Tensor = super().forward(features, grown, sizes)
+        return pooled
 
 
 class FasterRcnn(PyramidDetector):
@@ -29,8 +39,9 @@ class FasterRcnn(PyramidDetector):
             rpn_pre_nms_top_n_test=ANCHORS_PER_LESION * self.max_count,
             rpn_post_nms_top_n_test=PROPOSALS_PER_LESION * self.max_count,
             rpn_nms_thresh=0.6,
-            rpn_fg_iou_thresh=0.55,
-            box_roi_pool=MultiScaleRoIAlign(self.levels, POOLED_PX, sampling_ratio=1, canonical_scale=64),
+            rpn_fg_iou_thresh=0.42,  # few anchors fit a small lesion any better
+            rpn_bg_iou_thresh=0.25,
+            box_roi_pool=_PoolWithMargin(self.levels, POOLED_PX, sampling_ratio=1, canonical_scale=64),
             box_head=TwoMLPHead(self.out_channels * POOLED_PX**2, width),
             box_predictor=FastRCNNPredictor(width, class_count + 1),
             box_batch_size_per_image=96,

@@ -17,7 +17,7 @@ POOLED_PX = 14  # the masks have twice as many
 class MaskRcnn(FasterRcnn):
     def __init__(self, design: Design, class_count: int, pretrained: bool) -> None:
         super().__init__(design, class_count, pretrained)
-        width = self.out_channels // 2
+        width = max(24, self.out_channels // 2)
         # Even a large lesion has a fine edge, so all masks are drawn from the finest level.
         self.roi_heads.mask_roi_pool = MultiScaleRoIAlign(self.levels[:1], POOLED_PX, sampling_ratio=1)
         self.roi_heads.mask_head = MaskRCNNHeads(self.out_channels, (width, width), dilation=1)

@@ -42,4 +42,7 @@ class Checkpoint:
         network.load_state_dict(groups.pop("network"))
         state = {int(index): tensors for index, tensors in groups.items()}
         optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+        # The fused step needs each weight's state laid out in memory as the weight is, and the file is not.
+        for weights, own in optimiser.state.items():
+            own |= {key: torch.empty_like(weights).copy_(value) for key, value in own.items() if value.ndim}
         return int(notes["step"]), float(notes["progress"])

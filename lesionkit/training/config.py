@@ -38,6 +38,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
     batch_size: Annotated[int, msgspec.Meta(ge=2)] | None = None
     learning_rate: Positive | None = None
+    optimiser: Literal["adamw", "muon"] = "adamw"
     crop_px: Annotated[int, msgspec.Meta(ge=64, multiple_of=32)] | None = None
     augmentation: Literal["wide", "narrow"] | None = None
     class_weights: dict[str, Positive] = {}  # how much more often a photo with this class is shown

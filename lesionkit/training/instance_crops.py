@@ -24,6 +24,7 @@ class InstanceCrop(NamedTuple):
     boxes: NDArray[np.float32]  # (count, 4): left, top, right, bottom
     labels: NDArray[np.int64]  # (count,), from 1
     masks: NDArray[np.uint8]  # (count, height, width), cover from 0 to 255; count is 0 for a box detector
+    diseased: NDArray[np.uint8]  # (height, width), the cover of them all
 
 
 def instances_of(case: Case, card: Card) -> Regions:
@@ -57,7 +58,10 @@ class InstanceCropper(Cropper):
         masks = np.zeros((len(seen) if self._card.output == "masks" else 0, *crop), np.uint8)
         for mask, (_, box, cover) in zip(masks, seen, strict=False):
             mask[box.slices] = cover
-        return InstanceCrop(self._recoloured(random, pixels), boxes, labels, masks)
+        diseased = np.zeros(crop, np.uint8)
+        for _, box, cover in seen:
+            diseased[box.slices] = np.maximum(diseased[box.slices], cover)
+        return InstanceCrop(self._recoloured(random, pixels), boxes, labels, masks, diseased)
 
 
 def _warped(region: Region, matrix: NDArray[np.float64], crop: Size) -> tuple[Box, NDArray[np.uint8]] | None:

@@ -16,12 +16,14 @@ from lesionkit.errors import InputError
 from lesionkit.parallel import thread_count
 from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.crops import Crop
+from lesionkit.training.muon import Muon
 
 log = logging.getLogger(__name__)
 
 Batch = Sequence[Any]  # whatever the loss takes
 AnyCrop = TypeVar("AnyCrop")
 
+OPTIMISERS = {"adamw": torch.optim.AdamW, "muon": Muon}
 SETTLING_BATCHES, SETTLED_RATE_SHARE = 20, 0.5
 REPORT_SECONDS = 15
 
@@ -36,6 +38,7 @@ class Schedule:
     checkpoint_seconds: float
     # Batches of unlike photos make batch statistics noisy, so from this share of the run on they are held fixed.
     settle_at: float
+    optimiser: str = "adamw"
 
 
 def best_device() -> torch.device:
@@ -59,7 +62,9 @@ def fit(
         {"params": [weights for weights in network.parameters() if shares.get(weights, 1) == share], "share": share}
         for share in sorted({1, *shares.values()})
     ]
-    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.03, fused=device.type in ("cpu", "cuda"))
+    optimiser = OPTIMISERS[schedule.optimiser](
+        groups, betas=(0.9, 0.99), weight_decay=0.03, fused=device.type in ("cpu", "cuda")
+    )
     step, progress = checkpoint.restore(network, optimiser)
     if step:
         log.info("Carrying on from step %d, %.0f%% of the way through.", step, 100 * progress)

@@ -16,7 +16,8 @@ SMALL_PERCENTILE, SMALL_LESION_PX = 10, 8  # the working size makes the small le
 LEAF_SPANS_PX, PHOTO_SPANS_PX = (224, 512), (256, 1536)
 MAX_ENLARGEMENT = 1.5
 CROPS_PX = (256, 512)
-PYRAMID_LEVELS, ANCHOR_SIZES_PER_LEVEL = 3, 3
+ANCHOR_SIZES_PER_LEVEL = 2
+FINE_LEVEL_BELOW_PX = 16  # lesions this small need a level with a stride of 4, which narrower heads pay for
 MIN_MAX_COUNT, COUNT_HEADROOM = 1000, 3
 MAX_CLASS_WEIGHT = 4
 
@@ -37,14 +38,15 @@ def derived_settings(survey: Survey, output: Output, stated_span_px: int | None)
     wanted_px = min(SMALL_LESION_PX / survey.lesion_share(SMALL_PERCENTILE), MAX_ENLARGEMENT * survey.photo_span_px(50))
     span_px = stated_span_px or _rounded(wanted_px, PHOTO_SPANS_PX)
     smallest_px, largest_px = (span_px * survey.lesion_share(percentile) for percentile in (5, 98))
+    levels, channels = (4, 40) if smallest_px < FINE_LEVEL_BELOW_PX else (3, 64)
     sizes_px = np.geomspace(
-        max(4, 0.9 * smallest_px), max(16, 1.1 * largest_px), PYRAMID_LEVELS * ANCHOR_SIZES_PER_LEVEL
+        max(4, 0.9 * smallest_px), max(16, 1.1 * largest_px), levels * ANCHOR_SIZES_PER_LEVEL
     )
     elongation = round(float(np.clip(survey.elongation(80), 1.3, 5)), 1)
     design = {
         "photo_span_px": span_px,
-        "head_channels": 64,
-        "anchor_sizes_px": sizes_px.round().reshape(PYRAMID_LEVELS, -1).tolist(),
+        "head_channels": channels,
+        "anchor_sizes_px": sizes_px.round().reshape(levels, -1).tolist(),
         "anchor_ratios": [round(1 / elongation, 2), 1, elongation],
         "max_count": max(MIN_MAX_COUNT, COUNT_HEADROOM * max(survey.lesion_counts)),
     }

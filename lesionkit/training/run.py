@@ -71,7 +71,14 @@ def run(stated: Settings, out: Path, started: float) -> Card:
         history = History(job.work_folder, trainer.network, lambda: _check_score(trainer))
         deadline = started + 60 * config.minutes - _closing_seconds(trainer) if config.minutes else None
         assert config.learning_rate
-        schedule = Schedule(config.learning_rate, config.steps, deadline, config.checkpoint_seconds, 0 if base else 0.5)
+        schedule = Schedule(
+            config.learning_rate,
+            config.steps,
+            deadline,
+            config.checkpoint_seconds,
+            0 if base else 0.5,
+            config.optimiser,
+        )
         steps = 0 if config.steps == 0 else trainer.fit(schedule, checkpoint, history.after_step)
         best = history.restore_best()
 
@@ -84,6 +91,7 @@ def run(stated: Settings, out: Path, started: float) -> Card:
             "photos": corpus.files,
             "check_photos": len(corpus.check),
             "steps": steps,
+            "seconds": round(time.monotonic() - started),  # of the last sitting, if the run was carried on
             "kept_step": best.step if best else steps,
             **{key: getattr(config, key) for key in ("batch_size", "crop_px", "learning_rate", "seed")},
         }
