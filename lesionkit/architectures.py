@@ -25,13 +25,14 @@ class Architecture:
 
 
 _PIXELS, _INSTANCES = "training.pixels:PixelTrainer", "training.instances:InstanceTrainer"
-_DETECTING = {"batch_size": 6, "learning_rate": 2e-3}
-_MUON = {"batch_size": 6, "learning_rate": 2e-3, "optimiser": "muon"}
+_DETECTING = {"batch_size": 6, "learning_rate": 2e-3, "optimiser": "muon"}
 
 # Of the entries with one name, the first is the default.
 ARCHITECTURES = (
     Architecture("unet", "smp", "pixels", "segment.unet:UNet", _PIXELS),
-    Architecture("segnet", "lesionkit", "pixels", "segment.segnet:SegNet", _PIXELS),
+    Architecture(
+        "segnet", "lesionkit", "pixels", "segment.segnet:SegNet", _PIXELS, {"batch_size": 8, "optimiser": "muon"}
+    ),
     Architecture("mask-rcnn", "torchvision", "masks", "segment.mask_rcnn:MaskRcnn", _INSTANCES, _DETECTING),
     Architecture("faster-rcnn", "torchvision", "boxes", "detect.faster_rcnn:FasterRcnn", _INSTANCES, _DETECTING),
     Architecture("ssd", "torchvision", "boxes", "detect.ssd:Ssd", _INSTANCES, _DETECTING),

@@ -20,10 +20,10 @@ TINY = {"val_share": 0, "batch_size": 4, "crop_px": 96, "augmentation": "narrow"
 # What each needs beyond TINY to overfit.
 RECIPES = {
     "unet": {"arch": "unet", "steps": 200, "learning_rate": 0.01},
-    "segnet": {"arch": "segnet", "steps": 300, "learning_rate": 0.01},
-    "mask-rcnn": {"arch": "mask-rcnn", "steps": 200},
-    "faster-rcnn": {"arch": "faster-rcnn", "steps": 200},
-    "ssd": {"arch": "ssd", "steps": 200},
+    "segnet": {"arch": "segnet", "steps": 200, "learning_rate": 0.01},
+    "mask-rcnn": {"arch": "mask-rcnn", "steps": 150},
+    "faster-rcnn": {"arch": "faster-rcnn", "steps": 150},
+    "ssd": {"arch": "ssd", "steps": 150},
 }
 
 

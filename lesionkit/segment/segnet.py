@@ -14,6 +14,8 @@ from torch import Tensor, nn
 
 from lesionkit.models.card import Design
 
+Striding = nn.Conv2d | nn.MaxPool2d | nn.AvgPool2d
+
 
 class SegNet(nn.Module):
     pixel_mean: Tensor
@@ -77,8 +79,8 @@ def _pooling_stages(encoder: nn.Module) -> nn.ModuleList:
     for index in halvings[1:]:
         for part in _strided(layers[index]):
             part.stride = (1, 1)
-        if isinstance(layers[index], nn.MaxPool2d):
-            layers[index] = nn.Identity()
+            if not isinstance(part, nn.Conv2d):
+                part.kernel_size, part.padding = 1, 0
     return nn.ModuleList(nn.Sequential(*layers[a:b]) for a, b in pairwise([0, *halvings[1:], len(layers)]))
 
 
@@ -87,8 +89,8 @@ def _layers(module: nn.Module) -> Iterator[nn.Module]:
         yield from _layers(child) if isinstance(child, nn.Sequential) else [child]
 
 
-def _strided(layer: nn.Module) -> list[nn.Conv2d | nn.MaxPool2d]:
-    return [p for p in layer.modules() if isinstance(p, nn.Conv2d | nn.MaxPool2d) and p.stride in (2, (2, 2))]
+def _strided(layer: nn.Module) -> list[Striding]:
+    return [p for p in layer.modules() if isinstance(p, Striding) and p.stride in (2, (2, 2))]
 
 
 @torch.no_grad()

@@ -39,9 +39,7 @@ def derived_settings(survey: Survey, output: Output, stated_span_px: int | None)
     span_px = stated_span_px or _rounded(wanted_px, PHOTO_SPANS_PX)
     smallest_px, largest_px = (span_px * survey.lesion_share(percentile) for percentile in (5, 98))
     levels, channels = (4, 40) if smallest_px < FINE_LEVEL_BELOW_PX else (3, 64)
-    sizes_px = np.geomspace(
-        max(4, 0.9 * smallest_px), max(16, 1.1 * largest_px), levels * ANCHOR_SIZES_PER_LEVEL
-    )
+    sizes_px = np.geomspace(max(4, 0.9 * smallest_px), max(16, 1.1 * largest_px), levels * ANCHOR_SIZES_PER_LEVEL)
     elongation = round(float(np.clip(survey.elongation(80), 1.3, 5)), 1)
     design = {
         "photo_span_px": span_px,
