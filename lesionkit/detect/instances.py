@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from lesionkit.regions import Box, Pixels, Region, Size
 
@@ -27,7 +28,14 @@ class Detections(NamedTuple):
     masks: NDArray[np.float32] | None = None  # (count, rows, columns): probabilities on a grid that fills each box
 
 
-InstanceNetwork = Callable[[Pixels], Detections]  # the picture's sides are multiples of 32
+InstanceNetwork = Callable[[Pixels], Detections]  # the picture's sides are multiples of 32, unless `fitted`
+
+
+def fitted(pixels: Pixels, short_px: int, long_px: int) -> Pixels:
+    """Resized as detectron2 does it, so that a model that was trained there sees what it saw there."""
+    size = Size.of(pixels)
+    scale = min(short_px / min(size), long_px / max(size))
+    return np.asarray(Image.fromarray(pixels).resize(size.times(scale), Image.Resampling.BILINEAR))
 
 
 def regions_of(found: Detections, class_names: tuple[str, ...], seen: Size, size: Size) -> list[Region]:

@@ -31,6 +31,7 @@ class Design(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     # For instance models.
     photo_span_px: SpanPx | None = None
+    side_limits_px: tuple[int, int] | None = None  # if set, the short and long side to fit, in place of that span
     head_channels: Annotated[int, msgspec.Meta(ge=8, le=2048)] | None = None
     # For each level of the feature pyramid. The last has a stride of 32, and each one before it half the next one's.
     anchor_sizes_px: Annotated[tuple[Positives, ...], msgspec.Meta(min_length=1, max_length=4)] | None = None

@@ -12,7 +12,7 @@ from msgspec.structs import replace as replace_field
 
 from lesionkit.data.photos import Photo
 from lesionkit.detect.composing import compose
-from lesionkit.detect.instances import MIN_SCORE, InstanceNetwork, regions_of
+from lesionkit.detect.instances import MIN_SCORE, InstanceNetwork, fitted, regions_of
 from lesionkit.geometry import rescale
 from lesionkit.models.card import ONNX_FILE, SHIPPED_FOLDER, Card, model_folder, read_card
 from lesionkit.models.runtime import OnnxInstanceNetwork, OnnxNetwork
@@ -117,9 +117,12 @@ class InstanceModel(Model):
 
     def candidates(self, pixels: Pixels) -> tuple[list[Region], bool]:
         """On these pixels, the strongest first; and whether a limit may have cut off any that would count."""
-        assert self.card.design.photo_span_px
-        size = Size.of(pixels)
-        seen = network_input(pixels, self.card.design.photo_span_px / math.sqrt(size.area_px))
+        design, size = self.card.design, Size.of(pixels)
+        assert design.photo_span_px
+        if design.side_limits_px:
+            seen = fitted(pixels, *design.side_limits_px)
+        else:
+            seen = network_input(pixels, design.photo_span_px / math.sqrt(size.area_px))
         found = self.find(seen)
         cut_off = float(found.cut_score) >= max(MIN_SCORE, self.card.lesion_threshold)
         return regions_of(found, self.card.class_names, Size.of(seen), size), cut_off

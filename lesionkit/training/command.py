@@ -66,6 +66,8 @@ def train_model(
     }
     given = {key: value if isinstance(value, str) else tuple(value) for key, value in options.items() if value}
     stated |= {key: to_builtins([replace(s, **given) for s in getattr(asked, key)]) for key in ("data", "val")}
+    if asked.weights and asked.steps == 0:  # DATA is then what the checkpoint learned from, so none of it can score it
+        stated = {"val_share": 0, "check_share": 0} | stated
     if asked.from_model and "arch" not in stated:
         base = read_card(model_folder(asked.from_model))
         stated = {"arch": base.architecture, "backend": base.backend} | stated
@@ -80,6 +82,8 @@ def _refuse_if_untrainable(config: Config) -> None:
     architecture = find_architecture(config.arch, config.backend)
     if not all(map(find_spec, architecture.needs)):
         raise InputError(f"Training needs {architecture.install}")
+    if config.from_model and (config.weights or config.backend_config):
+        raise InputError("--from is a start of its own. Leave out --weights and --backend-config.")
     for key, path in {"weights": config.weights, "backend_config": config.backend_config}.items():
         option = "--" + key.replace("_", "-")
         if path and key not in architecture.files:

@@ -71,8 +71,10 @@ def config_of(*layers: Settings) -> Config:
 def _overlaid(under: Settings, over: Settings) -> Settings:
     merged = dict(under)
     for key, value in over.items():
-        if isinstance(value, dict) and isinstance(under.get(key), dict):
-            merged[key] = _overlaid(under[key], value)
+        if value is msgspec.UNSET:  # a backend takes out a setting that it does not read
+            merged.pop(key, None)
+        elif isinstance(value, dict) and isinstance(under.get(key, {}), dict):
+            merged[key] = _overlaid(under.get(key, {}), value)
         elif value is not None or key not in under:
             merged[key] = value
     return merged

@@ -104,6 +104,8 @@ def run(stated: Settings, out: Path, started: float) -> Card:
     checkpoint.path.unlink(missing_ok=True)
     shutil.rmtree(job.work_folder)
     _announce(before, after, card)
+    if config.weights and after:
+        log.warning("If %s had already learned from those photos, their scores flatter it.", config.weights)
     log.info("The learning curves and some samples are in %s", out / "training.html")
     return card
 
@@ -119,11 +121,13 @@ def _planned_job(stated: Settings, corpus: Corpus, base: Model | None, out: Path
     if output != "pixels" and not any(survey.lesion_counts):
         raise InputError(f"The labels hold no lesion for {asked.arch} to learn. To learn leaves, use --arch unet.")
 
-    derived = derived_settings(survey, output, asked.design.photo_span_px)
-    layers = [FRESH_DEFAULTS, architecture.defaults, derived, stated]
+    own = named(architecture.trainer).backend_settings(stated, survey)
+    derived = derived_settings(survey, output, config_of(stated, own).design.photo_span_px)
+    layers = [FRESH_DEFAULTS, architecture.defaults, derived, stated, own]
     if base and adapting:
         kept = {"design": msgspec.to_builtins(base.card.design)}
-        layers = [ADAPTING_DEFAULTS, *([] if output == "pixels" else [{"crop_px": derived["crop_px"]}]), stated, kept]
+        crop = {} if output == "pixels" else {"crop_px": derived["crop_px"]}
+        layers = [ADAPTING_DEFAULTS, crop, stated, own, kept]
     elif base:
         layers.append({"design": {"encoder": base.card.design.encoder}})
     config = replace(config_of(*layers), backend=architecture.backend)

@@ -16,10 +16,11 @@ from lesionkit.models.card import Card
 from lesionkit.models.model import Model
 from lesionkit.training import crops
 from lesionkit.training.checkpoint import Checkpoint
-from lesionkit.training.config import Config
+from lesionkit.training.config import Config, Settings
 from lesionkit.training.corpus import Corpus
 from lesionkit.training.examples import Example
 from lesionkit.training.loop import Schedule
+from lesionkit.training.survey import Survey
 from lesionkit.training.weights import inherit_matching
 
 ENCODER_RATE_SHARE = 0.35
@@ -57,6 +58,11 @@ class Trainer(ABC):
 
     def __init__(self, job: Job) -> None:
         self.job = job
+
+    @classmethod
+    def backend_settings(cls, stated: Settings, survey: Survey) -> Settings:
+        """What follows from the weights or the config that a backend starts from. It is laid over what is stated."""
+        return {}
 
     @abstractmethod
     def fit(self, schedule: Schedule, checkpoint: Checkpoint, after_step: AfterStep) -> int:
