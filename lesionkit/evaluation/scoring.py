@@ -147,7 +147,7 @@ def _score_photo(model: Model, case: Case) -> PhotoScore:
     if true_classes and found_classes:
         pairs[LESION] = (truth.of(true_classes), found.of(found_classes))
     drawn = {name: pair for name, pair in pairs.items() if any(r.is_outlined for side in pair for r in side)}
-    result = replace(result, iou={name: _iou(*pair) for name, pair in drawn.items()})
+    result = replace(result, iou={name: pixel_iou(*pair) for name, pair in drawn.items()})
     if not (true_classes and found_classes and case.roles.leaf):
         return result
     true_amount = measure(truth, true_classes).amount()
@@ -191,7 +191,7 @@ def _renamed(regions: Regions, names: dict[str, str]) -> Regions:
     return Regions(regions.size, tuple(dict.fromkeys(names.values())), items)
 
 
-def _iou(truth: list[Region], found: list[Region]) -> float:
+def pixel_iou(truth: list[Region], found: list[Region]) -> float:
     box = Box.around(region.box for region in [*truth, *found])
     first, second = union(truth, box), union(found, box)
     return float(np.count_nonzero(first & second) / np.count_nonzero(first | second))

@@ -11,12 +11,13 @@ from lesionkit.data.cases import Case
 from lesionkit.detect.detector import Detector
 from lesionkit.detect.instances import Detections, counted_once
 from lesionkit.errors import InputError, UnreadablePhotoError
+from lesionkit.evaluation.scoring import pixel_iou
 from lesionkit.geometry import resize
 from lesionkit.models.card import ONNX_FILE, Card
 from lesionkit.models.model import InstanceModel
 from lesionkit.models.runtime import OnnxInstanceNetwork
 from lesionkit.parallel import each
-from lesionkit.regions import Pixels, Size
+from lesionkit.regions import Pixels, Region, Regions, Size
 from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.examples import Example
 from lesionkit.training.instance_crops import InstanceCropper, instances_of
@@ -26,6 +27,7 @@ from lesionkit.training.weights import outputs_of, refuse_if_unlike, write_files
 
 CALIBRATION_PHOTOS = 48
 THRESHOLDS = sorted(np.arange(10, 91, 2) / 100, key=lambda threshold: abs(threshold - 0.5))  # ties go to the middle
+AREA_WEIGHT = 5  # large lesions score low, so a threshold that is set by counts alone loses much of the area
 COMPARED_DETECTIONS = 5
 
 
@@ -81,7 +83,7 @@ class InstanceTrainer(Trainer):
         refuse_if_unlike(float(np.median(np.abs(expected - found))))
 
     def _best_threshold(self, model: InstanceModel) -> float:
-        """The score from which counts come out best, on the check photos and some training photos."""
+        """The score from which counts and areas come out best, on the check photos and some training photos."""
         corpus = self.job.corpus
         wanted = max(1, CALIBRATION_PHOTOS - len(corpus.check))
         cases = [*corpus.check, *corpus.train[:: -(-len(corpus.train) // wanted)]]
@@ -89,8 +91,14 @@ class InstanceTrainer(Trainer):
         def errors(case: Case) -> list[float]:
             example = self._example(case)
             candidates, _ = model.candidates(example.pixels())
-            scores = np.array([region.score for region in counted_once(candidates, min(THRESHOLDS))])
+            found = counted_once(candidates, min(THRESHOLDS))
+            return [error([r for r in found if (r.score or 0) >= least], example.regions) for least in THRESHOLDS]
+
+        def error(found: list[Region], truth: Regions) -> float:
             # By the root, so that one crowded photo does not decide alone.
-            return [abs(np.sum(scores >= least) ** 0.5 - len(example.regions.items) ** 0.5) for least in THRESHOLDS]
+            miscount: float = abs(len(found) ** 0.5 - len(truth.items) ** 0.5)
+            if model.card.output == "boxes" or not truth.items:
+                return miscount
+            return miscount + AREA_WEIGHT * (1 - pixel_iou(list(truth.items), found))
 
         return float(THRESHOLDS[np.mean(list(each(errors, cases, "Calibrating")), axis=0).argmin()])
