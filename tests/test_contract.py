@@ -13,6 +13,7 @@ from PIL import Image
 
 import lesionkit
 from lesionkit.architectures import find_architecture
+from lesionkit.regions import union
 from tests.spotted import write_spotted
 from tests.support import ROOT, read_csv, run
 
@@ -68,11 +69,15 @@ def test_600_lesions_are_counted(model, spotted, tmp_path):
 
 def test_it_gives_a_severity(model, spotted, tmp_path):
     folder, spots, leaf_px = spotted
-    assert run("severity", folder / "spots-1.png", "--model", model.folder, "-o", tmp_path) == 0
+    photo, rust = folder / "spots-1.png", [spot for spot in spots["spots-1.png"] if spot.class_name == "rust"]
+    assert run("severity", photo, "--model", model.folder, "--lesion-class", "rust", "-o", tmp_path) == 0
     [row] = read_csv(tmp_path / "photos.csv")
-    true_pct = 100 * sum(spot.area_px for spot in spots["spots-1.png"]) / leaf_px
-    assert float(row["severity_pct"]) == pytest.approx(true_pct, rel=0.25)
-    assert int(row["lesion_count"]) == pytest.approx(len(spots["spots-1.png"]), abs=1)
+    rust_px = sum(spot.area_px for spot in rust)
+    if model.card.output == "boxes":
+        outlines = lesionkit.segment_photos(photo).regions[photo.name].of(["lesion"])
+        rust_px = sum(union(outlines, spot.box).sum() for spot in rust)
+    assert float(row["severity_pct"]) == pytest.approx(100 * rust_px / leaf_px, rel=0.25)
+    assert int(row["lesion_count"]) == pytest.approx(len(rust), abs=1)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (37, 1001), (901, 667)])

@@ -2,6 +2,7 @@
 
 import json
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -17,7 +18,7 @@ from lesionkit.detect.ssd import Ssd
 from lesionkit.geometry import connected_regions
 from lesionkit.models.card import Card, Design
 from lesionkit.models.model import InstanceModel
-from lesionkit.regions import Box, Regions, Size
+from lesionkit.regions import Box, Regions, Size, union
 from lesionkit.roles import Roles
 from lesionkit.segment.mask_rcnn import at_corners
 from lesionkit.training.crops import WIDE
@@ -106,6 +107,19 @@ def test_a_disease_that_the_shipped_model_cannot_outline_has_a_count_and_no_seve
         assert "lesions_not_outlined" in row["flags"]
     assert [(row["width"], row["area_px"], row["area_mm2"]) for row in result.lesions] == [(20, None, None)] * 2
     assert "No severity could be measured" in (tmp_path / "report.html").read_text()
+
+
+def test_one_class_that_cannot_be_outlined_is_flagged():
+    lesions = labelled(SPOTS).of(["lesion"])
+    [leaf] = labelled(SPOTS).of(["leaf"])
+    healthy = union([leaf], leaf.box) & ~union(lesions, leaf.box)
+    y, x = np.unravel_index(
+        cv2.distanceTransform(np.pad(healthy, 1).view(np.uint8), cv2.DIST_L2, 3).argmax(), np.add(healthy.shape, 2)
+    )
+    boxes = [*(lesion.box for lesion in lesions), Box(leaf.box.x + x - 4, leaf.box.y + y - 4, 8, 8)]
+    known, mixed = (finder(boxes, classes=[0] * len(lesions) + [last]) for last in (0, 1))
+    flags = [lesionkit.measure_severity(SPOTS, model=model).photos[0]["flags"] or "" for model in (known, mixed)]
+    assert ["lesions_unsure" in raised for raised in flags] == [False, True]
 
 
 @pytest.mark.parametrize(("cut_score", "flagged"), [(0.1, False), (0.7, True)])

@@ -37,7 +37,9 @@ def build_parser() -> argparse.ArgumentParser:
     detect = command("detect", "Find lesions, and write their boxes.", "detections")
     detect.add_argument("photos", nargs="+", metavar="PHOTOS", help=PHOTOS_HELP)
     _add_model(detect)
-    detect.add_argument("--min-score", type=float, metavar="S", help="the least score, 0 to 1 (default: the model's own)")
+    detect.add_argument(
+        "--min-score", type=float, metavar="S", help="the least score, 0 to 1 (default: the model's own)"
+    )
 
     segment = command("segment", "Outline leaves and lesions, and write their masks.", "segments")
     segment.add_argument("photos", nargs="+", metavar="PHOTOS", help=PHOTOS_HELP)

@@ -12,7 +12,7 @@ from lesionkit.severity.flags import Flag
 from lesionkit.severity.measure import measure
 
 MIN_FILLED_SHARE = 0.05  # of a box, for its lesion to be taken as outlined
-UNSURE_EMPTY_SHARE, MAX_EMPTY_SHARE = 0.25, 0.5  # of the boxes
+UNSURE_EMPTY_SHARE, MAX_EMPTY_SHARE = 0.25, 0.5  # of one class's boxes, and of all
 SCORE_MARGIN = 0.1  # a score this near the threshold could have gone either way
 MAX_DOUBT_PCT = 5
 
@@ -34,9 +34,9 @@ def compose(card: Card, candidates: list[Region], general: Regions, general_doub
     highest_pct, lowest_pct = (measure(bound, lesion_names).amount().severity_pct or 0 for bound in (most, least))
     doubt_pct = max(abs(highest_pct - lowest_pct) / 2, (general_doubt.severity_pct or 0) if only_boxes else 0)
     # Where most boxes stay empty, the shipped model does not know this disease.
-    empty_share = _empty_share(regions.of(lesion_names), leaves) if only_boxes else 0
-    areas_known = empty_share <= MAX_EMPTY_SHARE
-    unsure = areas_known and (doubt_pct > MAX_DOUBT_PCT or empty_share > UNSURE_EMPTY_SHARE)
+    areas_known = not only_boxes or _empty_share(regions.of(lesion_names), leaves) <= MAX_EMPTY_SHARE
+    patchy = only_boxes and any(_empty_share(regions.of([name]), leaves) > UNSURE_EMPTY_SHARE for name in lesion_names)
+    unsure = areas_known and (patchy or doubt_pct > MAX_DOUBT_PCT)
 
     flags = [flag for flag in general_doubt.flags if only_boxes or flag != Flag.LESIONS_UNSURE]
     flags += [Flag.LESIONS_UNSURE] * unsure + [Flag.NOT_OUTLINED] * (not areas_known)

@@ -89,7 +89,7 @@ class Trainer(ABC):
             ) from error
         if base and base.folder and not inherit_matching(network, base.folder, "" if self.job.adapted else "encoder."):
             raise InputError(f"{config.arch} can use nothing of the {base.card.architecture} model. Leave out --from.")
-        return network
+        return network.eval()
 
 
 def named(reference: str) -> Any:
