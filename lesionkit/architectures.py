@@ -26,6 +26,21 @@ class Architecture:
 
 _PIXELS, _INSTANCES = "training.pixels:PixelTrainer", "training.instances:InstanceTrainer"
 _DETECTING = {"batch_size": 6, "learning_rate": 2e-3, "optimiser": "muon"}
+_YOLO: dict[str, Any] = {
+    "trainer": "training.yolo:YoloTrainer",
+    "defaults": _DETECTING,
+    "needs": (*Architecture.needs, "ultralytics"),
+    "install": 'the yolo extra, which is AGPL. In the lesionkit folder, run: pip install ".[yolo]"',
+    "files": ("weights",),
+}
+_DETECTRON2: dict[str, Any] = {
+    "trainer": "training.detectron:DetectronTrainer",
+    "defaults": _DETECTING,
+    "needs": (*Architecture.needs, "detectron2"),
+    "install": "detectron2. In the lesionkit folder, run: conda env create -f configs/detectron2-environment.yml "
+    '&& conda activate lesionkit-detectron2 && pip install ".[train]"',
+    "files": ("weights", "backend_config"),
+}
 
 # Of the entries with one name, the first is the default.
 ARCHITECTURES = (
@@ -36,6 +51,10 @@ ARCHITECTURES = (
     Architecture("mask-rcnn", "torchvision", "masks", "segment.mask_rcnn:MaskRcnn", _INSTANCES, _DETECTING),
     Architecture("faster-rcnn", "torchvision", "boxes", "detect.faster_rcnn:FasterRcnn", _INSTANCES, _DETECTING),
     Architecture("ssd", "torchvision", "boxes", "detect.ssd:Ssd", _INSTANCES, _DETECTING),
+    Architecture("yolo", "ultralytics", "boxes", "detect.yolo:Yolo", **_YOLO),
+    Architecture("yolo-seg", "ultralytics", "masks", "detect.yolo:YoloSeg", **_YOLO),
+    Architecture("faster-rcnn", "detectron2", "boxes", "detect.detectron:FasterRcnn", **_DETECTRON2),
+    Architecture("mask-rcnn", "detectron2", "masks", "detect.detectron:MaskRcnn", **_DETECTRON2),
 )
 NAMES = tuple(dict.fromkeys(entry.name for entry in ARCHITECTURES))
 

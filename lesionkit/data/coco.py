@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from natsort import natsorted
 
 from lesionkit.data import segmentation
 from lesionkit.data.finding import PhotoLocator
@@ -104,15 +105,7 @@ class LabelFile:
 
 def read_coco(path: Path, photo_folder: Path | None = None) -> LabelFile:
     """Read a COCO file, or the only one in a folder. Its photos lie beside it, or under `photo_folder`."""
-    if path.is_dir():
-        path = _only_json_in(path)
-    try:
-        content = msgspec.json.decode(path.read_text("utf-8-sig"), type=_File, strict=False)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise InputError(f"{path} is not a COCO file: {error}. Export the labels as COCO JSON.") from error
-
+    path, content = _read(path)
     class_by_id = _classes(content)
     by_image: dict[str, list[_Annotation]] = defaultdict(list)
     image_ids = {str(image.id) for image in content.images}
@@ -130,6 +123,22 @@ def read_coco(path: Path, photo_folder: Path | None = None) -> LabelFile:
     ]
     boxed = frozenset(class_by_id[str(entry.category_id)] for entry in content.annotations if not entry.has_shape)
     return LabelFile(path, tuple(dict.fromkeys(class_by_id.values())), photos, boxed)
+
+
+def categories_by_id(path: Path) -> list[str]:
+    """Every category's name, used or not, in the order in which detectron2 numbers them."""
+    return [category.name for category in natsorted(_read(path)[1].categories, key=lambda category: category.id)]
+
+
+def _read(path: Path) -> tuple[Path, _File]:
+    if path.is_dir():
+        path = _only_json_in(path)
+    try:
+        return path, msgspec.json.decode(path.read_text("utf-8-sig"), type=_File, strict=False)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InputError(f"{path} is not a COCO file: {error}. Export the labels as COCO JSON.") from error
 
 
 def _warn_of_gaps(path: Path, content: _File, bare_photo_count: int) -> None:

@@ -1,0 +1,8 @@
+# For a GPU: lesionkit train labels.json --config configs/yolo.yaml
+arch: yolo
+design: {encoder: yolo11m, photo_span_px: 640} # Ultralytics' weights, from Hugging Face or --weights
+minutes: 60
+batch_size: 16
+crop_px: 512
+optimiser: adamw
+learning_rate: 0.0005
