@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from datasets.drawing.textures import Random, blend, blur, near, noise, pick
+from lesionkit.geometry import resize
 from lesionkit.regions import Size
 
 GREENS = [(62, 112, 44), (84, 134, 52), (46, 92, 48), (104, 146, 62), (70, 122, 74)]
@@ -16,6 +17,10 @@ class Cutout:
     pixels: np.ndarray
     leaf: np.ndarray
     lesion: np.ndarray
+
+    def resized(self, size: Size) -> "Cutout":
+        pixels, *masks = (resize(part.astype(np.float32), size) for part in (self.pixels, self.leaf, self.lesion))
+        return Cutout(pixels, *(mask > 0.5 for mask in masks))
 
 
 def draw_leaf(random: Random, length_px: int, blade: bool = False) -> Cutout:

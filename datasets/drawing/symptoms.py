@@ -9,12 +9,15 @@ from lesionkit.regions import Size
 
 YELLOW, GOLD, ORANGE, RUST = (205, 190, 55), (222, 172, 40), (205, 130, 40), (150, 78, 32)
 BROWN, DARK, TAN, GREY, WHITE = (112, 76, 44), (56, 40, 30), (186, 156, 108), (140, 128, 112), (218, 214, 196)
+SOOT, PURPLE = (50, 46, 36), (92, 46, 52)
 
 # From a lesion's edge to its core.
 SPOT_PALETTES = [
     (BROWN, DARK, DARK), (DARK, BROWN, TAN), (RUST, BROWN, GREY), (YELLOW, BROWN, DARK), (GOLD, RUST, BROWN),
     (ORANGE, RUST, RUST), (BROWN, TAN, WHITE), (YELLOW, GOLD, ORANGE), (TAN, TAN, WHITE), (BROWN, BROWN, BROWN),
 ]  # fmt: skip
+HALOED_PALETTES = [(YELLOW, YELLOW, BROWN), (YELLOW, GOLD, DARK), (GOLD, TAN, BROWN), (YELLOW, SOOT, SOOT)]
+DARK_PALETTES = [(SOOT, SOOT, SOOT), (SOOT, GREY, SOOT), (PURPLE, PURPLE, GREY), (PURPLE, DARK, DARK)]
 DEAD_PALETTES = [
     (YELLOW, BROWN, BROWN), (BROWN, TAN, TAN), (DARK, BROWN, GREY), (GOLD, TAN, BROWN), (BROWN, BROWN, DARK),
     (RUST, BROWN, TAN), (GREY, BROWN, DARK),
@@ -23,7 +26,9 @@ YELLOWING_PALETTES = [(GOLD, GOLD, GOLD), (YELLOW, GOLD, ORANGE), (GOLD, GOLD, R
 FLECK_PALETTES = [(TAN, TAN, TAN), (TAN, TAN, WHITE), (RUST, RUST, BROWN), (TAN, GOLD, ORANGE)]
 
 
-def spots(random: Random, cutout: Cutout, count: int | None = None, stretch: float = 1) -> Cutout:
+def spots(
+    random: Random, cutout: Cutout, count: int | None = None, stretch: float = 1, palettes: list = SPOT_PALETTES
+) -> Cutout:
     size, span_px = Size.of(cutout.leaf), np.sqrt(cutout.leaf.sum())
     count = count or round(log_uniform(random, 2, 150))
     typical_px = max(1.5, span_px * log_uniform(random, 0.02, 0.2) / count**0.4)
@@ -35,7 +40,7 @@ def spots(random: Random, cutout: Cutout, count: int | None = None, stretch: flo
         down, across = np.arange(size.height)[rows, None] - y, np.arange(size.width)[columns] - x
         depth[rows, columns] = np.maximum(depth[rows, columns], 1 - np.hypot(across, down / stretch) / radius_px)
     depth += random.uniform(0.06, 0.2) * noise(random, size, typical_px, 3).clip(-2, 2)
-    return _paint(random, cutout, depth, pick(random, SPOT_PALETTES), random.uniform(0.12, 0.45))
+    return _paint(random, cutout, depth, pick(random, palettes), random.uniform(0.12, 0.45))
 
 
 def blight(random: Random, cutout: Cutout, share: float | None = None) -> Cutout:
@@ -60,6 +65,20 @@ def yellowing(random: Random, cutout: Cutout, share: float | None = None) -> Cut
         return yellowed
     pustules = noise(random, size, span_px * log_uniform(random, 0.006, 0.025), 2) + depth.clip(-1, 0.5)
     return _paint(random, yellowed, pustules - random.uniform(1.2, 2.2), (RUST, BROWN, DARK), 0.4)
+
+
+def bronzing(random: Random, cutout: Cutout) -> Cutout:
+    """Faint fading to straw or ochre, grainy or smooth. It is lesion once it is more red than green."""
+    size, span_px = Size.of(cutout.leaf), np.sqrt(cutout.leaf.sum())
+    field = noise(random, size, span_px * log_uniform(random, 0.006, 0.1), 2)
+    field += random.uniform(0.4, 2.5) * noise(random, size, span_px / 2.5, 2)
+    depth = _covering(field, cutout, random.uniform(0.02, 0.9))
+    red_to_green = np.clip(1 + depth * random.uniform(0.03, 0.12), 0.88, 1.28)
+    green = cutout.pixels[..., 1] * (1 + random.uniform(0, 0.06) * depth.clip(-1, 2))
+    straw = np.dstack([green * red_to_green, green, green * random.uniform(0.35, 0.62)])
+    faded = Cutout(blend(cutout.pixels, straw, 1 + depth / 1.5), cutout.leaf, cutout.lesion | (depth > 0) & cutout.leaf)
+    specks = noise(random, size, span_px * log_uniform(random, 0.005, 0.012)) + 0.4 * depth.clip(-3, 1)
+    return _paint(random, faded, specks - random.uniform(1.7, 3), (TAN, RUST, BROWN), 0.6)
 
 
 def paled(random: Random, cutout: Cutout, strength: np.ndarray) -> Cutout:
@@ -88,7 +107,7 @@ def _paint(random: Random, cutout: Cutout, depth: np.ndarray, palette: tuple, so
     ramp = np.stack([np.interp(np.arange(256), [15, 85, 190], channel) for channel in colours.T], 1).astype("f4")
     painted = ramp[(255 * (depth + 0.08 * noise(random, size, 4, 2)).clip(0, 1)).astype(np.uint8)]
     # The leaf's own veins and shading show through.
-    brightness = cutout.pixels[..., 1] + 10
+    brightness = cutout.pixels[..., 1].clip(0) + 10
     texture = (brightness / blur(brightness, 8)) ** 0.8 * (brightness / brightness[cutout.leaf].mean()) ** 0.25
     painted *= (texture + random.uniform(0.01, 0.07) * noise(random, size, random.uniform(2, 7), 2))[..., None]
     pixels = blend(cutout.pixels, painted, (0.5 + depth / softness).clip(0, random.uniform(0.8, 1)))
