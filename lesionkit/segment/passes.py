@@ -28,6 +28,7 @@ MIN_LEAF_SHARE_OF_PHOTO = 0.001
 MIN_LEAF_SHARE_OF_LARGEST = 0.04
 MAX_WINDOW_SPANS = 2.5  # bounds the work on a thin leaf that lies across the photo
 MAX_CLOSE_LEAF_LOGIT = 4
+MIN_INPUT_SIDE_PX = 192
 MIN_DECODED_PX, MAX_DECODED_PX = 600_000, 8_000_000
 
 
@@ -61,9 +62,9 @@ def network_input(pixels: Pixels, scale: float) -> Pixels:
 def look(photo: Photo, network: Network, card: Card) -> Look:
     pixels = photo.read(MIN_DECODED_PX)
     size, design = Size.of(pixels), card.design
-    overview, unfamiliarity = network(network_input(pixels, overview_scale(size, design)))
+    overview, unfamiliarity = _run(network, pixels, overview_scale(size, design))
     if not card.roles.leaf:
-        logits, _ = network(network_input(pixels, leaf_scale(size, None, design)))
+        logits, _ = _run(network, pixels, leaf_scale(size, None, design))
         return Look(pixels, dict(zip(card.class_names, _evidence(logits, size), strict=True)), None, unfamiliarity)
 
     coarse = Size.of(overview[0])
@@ -83,7 +84,7 @@ def look(photo: Photo, network: Network, card: Card) -> Look:
         scale = leaf_scale(size, largest_px * size.area_px / coarse.area_px, design)
         area_limit_px = len(leaves) * (MAX_WINDOW_SPANS * design.leaf_span_px) ** 2
         scale = min(scale, math.sqrt(area_limit_px / window.size.area_px))
-        logits, _ = network(network_input(pixels[window.slices], scale))
+        logits, _ = _run(network, pixels[window.slices], scale)
         # The overview knows better which leaf is the subject, and the close look where its edge runs.
         logits[0] = logits[0].clip(-MAX_CLOSE_LEAF_LOGIT, MAX_CLOSE_LEAF_LOGIT)
         leaf, *others = _evidence(logits, window.size)
@@ -92,6 +93,14 @@ def look(photo: Photo, network: Network, card: Card) -> Look:
             whole[window.slices] = part
     evidence = dict(zip(card.class_names, maps, strict=True))
     return Look(pixels, evidence, _evidence(overview[:1], coarse)[0], unfamiliarity)
+
+
+def _run(network: Network, pixels: Pixels, scale: float) -> tuple[NDArray[np.float32], float]:
+    """A narrow strip is mirrored outwards, as it was in training. On its own, a grass blade can pass for no leaf."""
+    scaled = network_input(pixels, scale)
+    down, across = (max(0, MIN_INPUT_SIDE_PX - side) // 2 for side in scaled.shape[:2])
+    logits, unfamiliarity = network(np.pad(scaled, ((down, down), (across, across), (0, 0)), "symmetric"))
+    return logits[:, *Box(across // 2, down // 2, *Size.of(scaled).times(0.5)).slices], unfamiliarity
 
 
 def _evidence(logits: NDArray[np.float32], size: Size) -> list[Evidence]:
