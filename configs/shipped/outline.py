@@ -1,6 +1,6 @@
-"""Step 2: train the teacher, and fill in the leaves and lesions that the sets lack. These are model-labelled.
+"""Step 2: fill in the leaf outlines that the sets lack. These are model-labelled.
 
-usage: python -m configs.shipped.label DATA_FOLDER WORK_FOLDER
+usage: python -m configs.shipped.outline DATA_FOLDER WORK_FOLDER
 """
 
 import sys
@@ -11,15 +11,13 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from configs.shipped.teacher import Item, Teacher
+from configs.shipped.picker import Item, Picker
 from lesionkit.data.coco import CocoWriter, annotations_of, read_coco
 from lesionkit.data.photos import Photo
 from lesionkit.geometry import connected_regions, resize
 from lesionkit.regions import Box, Regions, Size, union
 
 FOLDER_SETS = ["beans", "blackgram", "chilli", "sugarcane", "maize-onion-tomato"]
-# Symptoms with no edge that the teacher could be trusted to find. Their photos teach the leaf only.
-DIFFUSE = {"powdery_mildew", "nutritional", "mosaic", "yellow", "onion_alternaria"}
 MIN_AGREEMENT = 0.8
 
 
@@ -54,13 +52,13 @@ def from_folders(data: Path) -> list[Item]:
     return items
 
 
-def best_proposal(item: Item, teacher: Teacher, work: Path) -> np.ndarray | None:
-    """SAM's outline that agrees best with the teacher, if any agrees well."""
+def best_proposal(item: Item, picker: Picker, work: Path) -> np.ndarray | None:
+    """SAM's outline that agrees best with the picker, if any agrees well."""
     path = work / "proposals" / f"{item.photo.name}.npy"
     if not path.exists():
         return None
     proposals = np.load(path).astype(np.float32)
-    expected = resize(teacher.predict(item.photo)[0], Size.of(proposals[0])) > 0.5
+    expected = resize(picker.predict(item.photo)[0], Size.of(proposals[0])) > 0.5
     best = max(proposals, key=lambda logits: iou(logits > 0, expected))
     return tidy(resize(best, item.photo.size) > 0) if iou(tidy(best > 0), expected) > MIN_AGREEMENT else None
 
@@ -96,30 +94,28 @@ def main(data: Path, work: Path) -> None:
     folders = from_folders(data)
     everything = [*field.values(), *coffee, *grape, *strawberry, *folders]
 
-    teacher = Teacher(work / "features")
+    picker = Picker(work / "features")
     for item in tqdm(everything, "features"):
-        teacher.inputs(item.photo)
+        picker.inputs(item.photo)
     for steps in (200, 500):  # the second round also learns from the outlines that the first one picked
-        teacher.fit([item for item in everything if item.leaf is not None or item.lesion is not None], steps)
+        picker.fit([item for item in everything if item.leaf is not None or item.lesion is not None], steps)
         for item in tqdm([*grape, *folders], "leaves"):
-            item.leaf = best_proposal(item, teacher, work)
-    torch.save(teacher.head.state_dict(), work / "teacher-head.pt")
+            item.leaf = best_proposal(item, picker, work)
 
     for item in field.values():
-        expected = tidy(teacher.predict(item.photo)[0] > 0.5)
+        expected = tidy(picker.predict(item.photo)[0] > 0.5)
         trusted = item.leaf is not None and iou(item.leaf, expected) > MIN_AGREEMENT
         item.leaf = tidy((item.leaf if trusted else expected) | item.lesion)
-    for item in [*strawberry, *folders]:
-        symptom = Path(item.photo.name).parent.name
-        if item.lesion is None and symptom not in DIFFUSE:
-            leaf, lesion = (chance > 0.5 for chance in teacher.predict(item.photo))
-            lesion = yellowing(item) if symptom == "yellow_mosaic" else lesion
-            item.lesion = lesion & (leaf if item.leaf is None else item.leaf)
+    mosaic = [item for item in folders if "yellow_mosaic" in item.photo.name and item.leaf is not None]
+    healthy = [item for item in folders if item.lesion is not None]
+    for item in mosaic:
+        item.lesion = yellowing(item) & item.leaf
 
-    write([*field.values(), *grape], ("leaf", "lesion"), work / "field-and-grape.json")
-    write([*strawberry, *folders], ("leaf", "lesion"), work / "taught.json")
-    write(folders, ("leaf",), work / "taught-leaves.json")
-    write(folders, ("lesion",), work / "taught-lesions.json")
+    both = ("leaf", "lesion")
+    for name, items in {"field": list(field.values()), "grape": grape, "healthy": healthy, "mosaic": mosaic}.items():
+        write(items, both, work / f"{name}.json")
+    write(healthy, ("lesion",), work / "healthy-without-outlines.json")
+    write([*strawberry, *folders], ("leaf",), work / "outlined.json")
 
 
 if __name__ == "__main__":

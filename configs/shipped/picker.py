@@ -1,4 +1,4 @@
-"""The teacher: frozen DINOv2-small under a small head. It is more accurate than the shipped model, and far slower."""
+"""Frozen DINOv2-small under a small head. Its edges are rough, but it knows which of SAM's outlines is the leaf."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,7 +52,7 @@ class Head(nn.Module):
         return self.out(joined(self.mix(joined(self.meaning(features), self.middle(fine))), fine))
 
 
-class Teacher:
+class Picker:
     def __init__(self, cache: Path) -> None:
         self.cache = cache
         self.backbone = timm.create_model("vit_small_patch14_dinov2.lvd142m", pretrained=True, img_size=SIDE_PX).eval()
@@ -75,7 +75,7 @@ class Teacher:
         optimiser = torch.optim.AdamW(self.head.parameters(), weight_decay=0.05)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, total_steps=steps, pct_start=0.1)
         self.head.train()
-        for _ in tqdm(range(steps), "teacher"):
+        for _ in tqdm(range(steps), "picker"):
             batch = [items[index] for index in random.choice(len(items), BATCH, p=chances / chances.sum())]
             masks = [(item.leaf, item.lesion) for item in batch]
             known = torch.tensor([[mask is not None for mask in pair] for pair in masks])

@@ -2,7 +2,7 @@
 
 usage: propose_leaves.py DATA_FOLDER WORK_FOLDER
 
-SAM draws good edges but does not know which object is the leaf, so every proposal is kept and the teacher picks.
+SAM draws good edges but does not know which object is the leaf, so every proposal is kept and the next step picks.
 """
 
 import sys

@@ -18,7 +18,8 @@ def mask_loss(logits: torch.Tensor, cover: torch.Tensor, known: torch.Tensor) ->
     entropy = functional.binary_cross_entropy_with_logits(logits, cover, reduction="none").mean((2, 3))
     guess = logits.sigmoid()
     smoothing = 0.002 * cover[0, 0].numel()
-    dice = 1 - (2 * (guess * cover).sum((2, 3)) + smoothing) / ((guess + cover).sum((2, 3)) + smoothing)
+    # Written with the difference, Dice is least where a partly covered pixel is guessed as partly covered.
+    dice = (guess - cover).abs().sum((2, 3)) / ((guess + cover).sum((2, 3)) + smoothing)
     return ((2 * entropy + dice) * known).sum() / known.sum()
 
 
