@@ -48,7 +48,9 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     roles: Roles
     lesion_threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.5  # a pixel's, or an instance's score
     min_lesion_pct: float = 0.005  # of the largest leaf's area
-    brown_leaves_are_dead: bool = False
+    min_lesion_score: float = 0  # a pixel model's mean over the lesion
+    overview_weight: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0  # the first pass's say on lesions
+    redness_logits: float = 0  # added for lesion where the leaf is more red than green
     unfamiliar_above: float | None = None
     counts_validated: bool = True  # ratings say nothing of counts
     training: dict[str, Any] = {}

@@ -18,7 +18,6 @@ from lesionkit.models.card import ONNX_FILE, SHIPPED_FOLDER, Card, model_folder,
 from lesionkit.models.runtime import OnnxInstanceNetwork, OnnxNetwork
 from lesionkit.regions import Pixels, Region, Regions, Size, Zoom
 from lesionkit.roles import LEAF, Roles
-from lesionkit.segment.colour import with_dead_leaves
 from lesionkit.segment.doubt import Doubt, assess
 from lesionkit.segment.extraction import MIN_LESION_PX, completed, find_leaves, find_lesions
 from lesionkit.segment.passes import Look, Network, look, network_input
@@ -95,8 +94,6 @@ class Model:
         size, photo_size = Size.of(seen.pixels), photo.size
         found = Regions(Size.of(leaf_look.pixels), (LEAF,), tuple(find_leaves(leaf_look, LEAF)))
         leaves: list[Region] = list(rescale(found, size).items)
-        if self.card.brown_leaves_are_dead and self.roles.lesion:
-            seen = with_dead_leaves(seen, self.roles.lesion[0], leaves)
         others = find_lesions(seen, self.card, leaves)
         leaves = completed(leaves, [region for region in others if region.class_name in (self.roles.lesion or ())])
         doubt = assess(seen, leaf_look, self.card, leaves, photo_size)

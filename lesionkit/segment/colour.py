@@ -1,17 +1,15 @@
-"""Plain colour checks, for the two things that the network gets wrong: objects that are no leaf, and dead leaves."""
+"""Plain colour checks, which stand beside the network's opinion."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from lesionkit.regions import Mask, Pixels, Region
-from lesionkit.segment.passes import Look
 
 MIN_PLANT_COLOURED_SHARE = 0.35
-MOSTLY_BROWN_SHARE = 0.7
+CLEARLY_RED = 0.04  # in redness
 
 
 @dataclass(frozen=True)
@@ -20,7 +18,7 @@ class Colours:
 
     plant: float  # anything from green to brown, as against grey or blue
     green: float
-    brown: float
+    discoloured: float  # yellow to brown
 
 
 def colours_of(leaf: Region, pixels: Pixels) -> Colours:
@@ -28,21 +26,19 @@ def colours_of(leaf: Region, pixels: Pixels) -> Colours:
     sample = pixels[leaf.box.slices][::step, ::step][leaf.pixels[::step, ::step]]
     red, green, blue = sample.astype(np.float32).T
     plant = (green > 1.08 * np.minimum(red, blue) + 2) & (blue < 1.1 * green)
-    masks = plant, green > np.maximum(red, blue), _is_brown(sample)
+    masks = plant, green > np.maximum(red, blue), (redness(sample) > CLEARLY_RED / 2) & (red > blue)
     return Colours(*(int(mask.sum()) / max(1, len(sample)) for mask in masks))
 
 
-def with_dead_leaves(look: Look, class_name: str, leaves: list[Region]) -> Look:
-    """On a leaf that is mostly brown, mark the brown as lesion. The network needs green beside it to see it."""
-    dead = [leaf for leaf in leaves if colours_of(leaf, look.pixels).brown >= MOSTLY_BROWN_SHARE]
-    if not dead:
-        return look
-    evidence = look.evidence[class_name].copy()
-    for leaf in dead:
-        smooth = np.asarray(cv2.blur(look.pixels[leaf.box.slices], (5, 5)), np.uint8)
-        evidence[leaf.box.slices][leaf.pixels & _is_brown(smooth)] = 255
-    return replace(look, evidence=look.evidence | {class_name: evidence})
+def redness(pixels: Pixels) -> NDArray[np.float32]:
+    """Negative for green tissue and positive for yellow, orange or brown, whatever the exposure."""
+    red, green = (pixels[..., channel].astype(np.float32) + 8 for channel in (0, 1))
+    return np.asarray((red - green) / (red + green), np.float32)
 
 
-def _is_brown(colours: NDArray[np.uint8]) -> Mask:
-    return (colours[..., 0] > 1.05 * colours[..., 1]) & (colours[..., 0] > colours[..., 2])
+def discolouring(pixels: Pixels, on_leaf: Mask) -> NDArray[np.float32]:
+    """From 0 to 1 on the leaf. Redness that the background shares may be the light's, and does not count."""
+    reds = redness(pixels)
+    ground = reds[::4, ::4][~on_leaf[::4, ::4]]
+    cast = max(0, float(np.median(ground))) if ground.size else 0
+    return np.asarray(on_leaf * ((reds - cast) / CLEARLY_RED).clip(0, 1), np.float32)

@@ -9,7 +9,7 @@ import numpy as np
 from lesionkit.geometry import resize
 from lesionkit.models.card import Card
 from lesionkit.regions import Box, Region, Size, union
-from lesionkit.segment.colour import MIN_PLANT_COLOURED_SHARE, MOSTLY_BROWN_SHARE, colours_of
+from lesionkit.segment.colour import MIN_PLANT_COLOURED_SHARE, colours_of
 from lesionkit.segment.passes import EVEN_ODDS, STEPS_PER_LOGIT, Look, level
 from lesionkit.severity.flags import Flag
 
@@ -19,6 +19,7 @@ DARK_BELOW, BRIGHT_ABOVE = 45, 245  # the leaf's median of its brightest channel
 SURE_OF_LEAF = 0.97
 MAX_LEAF_DOUBT = 0.25  # as a share of its area
 MAX_LESION_DOUBT_PCT, MAX_LESION_DOUBT_SHARE = 3.0, 0.35
+MAX_UNCOUNTED_PCT = 8  # of the leaf: discoloured, yet not lesion
 MARGIN = STEPS_PER_LOGIT  # evidence this near the threshold could have gone either way
 
 
@@ -38,9 +39,7 @@ def assess(look: Look, leaf_look: Look, card: Card, leaves: list[Region], photo_
     leaf_px = np.count_nonzero(on_leaf)
 
     threshold = level(card.lesion_threshold)
-    evidence = np.maximum.reduce(
-        [look.evidence[name][box.slices] for name in card.roles.lesion or card.class_names[-1:]]
-    )
+    evidence = look.strongest(card.roles.lesion or card.class_names[-1:])[box.slices]
     most, severity, least = (
         100 * np.count_nonzero((evidence > int(threshold + shift)) & on_leaf) / leaf_px
         for shift in (-MARGIN, 0, MARGIN)
@@ -55,15 +54,16 @@ def assess(look: Look, leaf_look: Look, card: Card, leaves: list[Region], photo_
     might_be_no_plant = colours.plant < MIN_PLANT_COLOURED_SHARE or (
         hardly_green and (largest.score or 0) < SURE_OF_LEAF
     )
-    # A dead leaf, a red variety and a healthy leaf under a warm lamp are hard to tell apart.
-    might_be_dead = hardly_green or colours.brown >= MOSTLY_BROWN_SHARE
+    # A dead leaf, a red variety and a healthy leaf under a warm lamp are hard to tell apart, and raters differ on yellow.
+    uncounted_pct = max(0, 100 * colours.discoloured - severity)
     raised = {
         Flag.BLURRED: sharpness < MIN_SHARPNESS,
         Flag.TOO_DARK: brightness < DARK_BELOW,
         Flag.TOO_BRIGHT: brightness > BRIGHT_ABOVE,
         Flag.LEAF_TOO_SMALL: largest.area_px * photo_size.area_px / size.area_px < MIN_LEAF_SPAN_PX**2,
         Flag.LEAF_UNSURE: leaf_doubt > MAX_LEAF_DOUBT or might_be_no_plant,
-        Flag.LESIONS_UNSURE: might_be_dead
+        Flag.LESIONS_UNSURE: hardly_green
+        or uncounted_pct > MAX_UNCOUNTED_PCT
         or lesion_doubt_pct > max(MAX_LESION_DOUBT_PCT, MAX_LESION_DOUBT_SHARE * min(severity, 20)),
         Flag.UNLIKE_TRAINING: look.unfamiliarity > (card.unfamiliar_above or math.inf),
     }

@@ -34,7 +34,7 @@ def find_lesions(look: Look, card: Card, leaves: list[Region]) -> list[Region]:
                 beats = np.greater if names.index(rival) < names.index(name) else np.greater_equal
                 mask &= beats(evidence, look.evidence[rival])
         found += [_scored(region, evidence) for region in connected_regions(name, mask, min_area_px)]
-    return found
+    return [region for region in found if (region.score or 0) >= card.min_lesion_score]
 
 
 def find_leaves(look: Look, class_name: str) -> list[Region]:

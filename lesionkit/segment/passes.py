@@ -4,8 +4,9 @@ Both scales follow from areas within the photo, so the answer does not depend on
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from lesionkit.data.photos import Photo
 from lesionkit.geometry import connected_regions, resize
 from lesionkit.models.card import Card, Design
 from lesionkit.regions import Box, Pixels, Size
+from lesionkit.segment.colour import discolouring
 
 # Pixels, with sides that are multiples of 32, to logits (classes, height / 2, width / 2) and an unfamiliarity.
 Network = Callable[[Pixels], tuple[NDArray[np.float32], float]]
@@ -41,6 +43,10 @@ class Look:
     overview_leaf: Evidence | None  # the first pass's opinion, at its own size
     unfamiliarity: float
 
+    def strongest(self, class_names: Sequence[str]) -> Evidence:
+        """At each pixel, the evidence for any of these classes."""
+        return reduce(np.maximum, (self.evidence[name] for name in class_names))
+
 
 def level(probability: float) -> float:
     """The evidence that stands for this probability."""
@@ -62,9 +68,9 @@ def network_input(pixels: Pixels, scale: float) -> Pixels:
 def look(photo: Photo, network: Network, card: Card) -> Look:
     pixels = photo.read(MIN_DECODED_PX)
     size, design = Size.of(pixels), card.design
-    overview, unfamiliarity = _run(network, pixels, overview_scale(size, design))
+    overview, unfamiliarity = _run(network, card, pixels, overview_scale(size, design))
     if not card.roles.leaf:
-        logits, _ = _run(network, pixels, leaf_scale(size, None, design))
+        logits, _ = _run(network, card, pixels, leaf_scale(size, None, design))
         return Look(pixels, dict(zip(card.class_names, _evidence(logits, size), strict=True)), None, unfamiliarity)
 
     coarse = Size.of(overview[0])
@@ -84,23 +90,26 @@ def look(photo: Photo, network: Network, card: Card) -> Look:
         scale = leaf_scale(size, largest_px * size.area_px / coarse.area_px, design)
         area_limit_px = len(leaves) * (MAX_WINDOW_SPANS * design.leaf_span_px) ** 2
         scale = min(scale, math.sqrt(area_limit_px / window.size.area_px))
-        logits, _ = _run(network, pixels[window.slices], scale)
+        logits, _ = _run(network, card, pixels[window.slices], scale)
         # The overview knows better which leaf is the subject, and the close look where its edge runs.
         logits[0] = logits[0].clip(-MAX_CLOSE_LEAF_LOGIT, MAX_CLOSE_LEAF_LOGIT)
-        leaf, *others = _evidence(logits, window.size)
-        closer = [cv2.addWeighted(leaf, 0.5, maps[0][window.slices], 0.5, 0), *others]
-        for whole, part in zip(maps, closer, strict=True):
-            whole[window.slices] = part
+        weights = [0.5] + [card.overview_weight] * len(card.roles.non_leaf)
+        for whole, closer, weight in zip(maps, _evidence(logits, window.size), weights, strict=True):
+            whole[window.slices] = cv2.addWeighted(closer, 1 - weight, whole[window.slices], weight, 0)
     evidence = dict(zip(card.class_names, maps, strict=True))
     return Look(pixels, evidence, _evidence(overview[:1], coarse)[0], unfamiliarity)
 
 
-def _run(network: Network, pixels: Pixels, scale: float) -> tuple[NDArray[np.float32], float]:
+def _run(network: Network, card: Card, pixels: Pixels, scale: float) -> tuple[NDArray[np.float32], float]:
     """A narrow strip is mirrored outwards, as it was in training. On its own, a grass blade can pass for no leaf."""
     scaled = network_input(pixels, scale)
     down, across = (max(0, MIN_INPUT_SIDE_PX - side) // 2 for side in scaled.shape[:2])
     logits, unfamiliarity = network(np.pad(scaled, ((down, down), (across, across), (0, 0)), "symmetric"))
-    return logits[:, *Box(across // 2, down // 2, *Size.of(scaled).times(0.5)).slices], unfamiliarity
+    size = Size.of(scaled).times(0.5)
+    logits = logits[:, *Box(across // 2, down // 2, *size).slices]
+    if card.redness_logits:  # labels often leave yellowed tissue out, so the network is shy of it
+        logits[1:] += card.redness_logits * discolouring(resize(scaled, size), logits[0] > 0)
+    return logits, unfamiliarity
 
 
 def _evidence(logits: NDArray[np.float32], size: Size) -> list[Evidence]:

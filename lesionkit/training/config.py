@@ -43,7 +43,6 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     augmentation: Literal["wide", "narrow"] | None = None
     class_weights: dict[str, Positive] = {}  # how much more often a photo with this class is shown
     lesion_threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
-    brown_leaves_are_dead: bool = False
     val_share: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.2  # kept back when there is no `val`
     check_share: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.1  # of the rest, to choose the best checkpoint by
     checkpoint_seconds: Positive = 60

@@ -95,7 +95,7 @@ def run(stated: Settings, out: Path, started: float) -> Card:
             "kept_step": best.step if best else steps,
             **{key: getattr(config, key) for key in ("batch_size", "crop_px", "learning_rate", "seed")},
         }
-        card = replace(card, training=training, scores={n: _for_card(after[n], before.get(n)) for n in after})
+        card = replace(card, training=training, scores={n: for_card(after[n], before.get(n)) for n in after})
         write_digests(folder, learned_before.union(gathered.digests))
         recipe = as_recipe(config, card.output)
         (folder / PLAN_FILE).write_text(recipe, "utf-8")
@@ -167,7 +167,7 @@ def _new_card(config: Config, corpus: Corpus, output: Output, base: Model | None
         design=config.design,
         roles=roles if output == "pixels" else replace_field(roles, leaf=()),
         counts_validated=not any(isinstance(case, RatedCase) for case in corpus.train),
-        brown_leaves_are_dead=config.brown_leaves_are_dead,
+        overview_weight=base.card.overview_weight if base else 0,
     )
 
 
@@ -202,9 +202,9 @@ def _closing_seconds(trainer: Trainer) -> float:
     return 6 + max(0.08, min(times)) * (photo_count + 30)
 
 
-def _for_card(after: Scores, before: Scores | None) -> dict[str, Any]:
+def for_card(after: Scores, before: Scores | None) -> dict[str, Any]:
     figures = {key: value for key, value in after.as_json().items() if key not in ("photos", "classes")}
-    return figures | ({"before_adapting": _for_card(before, None)} if before else {})
+    return figures | ({"before_adapting": for_card(before, None)} if before else {})
 
 
 def _announce(before: dict[str, Scores], after: dict[str, Scores], card: Card) -> None:
