@@ -1,7 +1,7 @@
-# For a GPU: lesionkit train labels.json --config configs/yolo-seg.yaml
+# A heavier recipe, for a GPU. Use it as: lesionkit train labels.json --config configs/yolo-seg.yaml
 arch: yolo-seg
 design: {encoder: yolo11m, photo_span_px: 640} # Ultralytics' weights, from Hugging Face or --weights
-minutes: 60
+minutes: 30
 batch_size: 16
 crop_px: 512
 optimiser: adamw

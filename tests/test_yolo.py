@@ -43,7 +43,7 @@ def ultralytics_checkpoint(path, name, class_count=2):
 def test_ultralytics_weights_give_the_boxes_that_ultralytics_gives(tmp_path, name):
     theirs = ultralytics_checkpoint(tmp_path / "best.pt", name)
     weights = read_checkpoint(tmp_path / "best.pt")
-    design = Design(encoder=Yolo.stock_name_of(weights), head_channels=64, max_count=1000)
+    design = Design(encoder=Yolo.stock_name_of(weights), max_count=1000)
     assert design.encoder == name.removesuffix("-seg")
     ours = (YoloSeg if "-seg" in name else Yolo)(design, 2, pretrained=False).eval()
     assert not [name for name in load_fitting(ours, weights) if name.startswith("model.")]

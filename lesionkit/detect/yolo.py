@@ -50,7 +50,7 @@ STOCK_NETWORKS = tuple(f"{family}{size}" for size in "nsmlx" for family in ("yol
 
 STRIDES_PX = (8, 16, 32)
 LOSS_GAINS = SimpleNamespace(box=7.5, cls=1.5, dfl=1.5, overlap_mask=False)
-DISEASED_GAIN, DICE_CELLS = 7.5, 8
+DISEASED_GAIN, DICE_SMOOTHING = 7.5, 8
 FIRST_SCORE = 0.01
 MAX_DUPLICATE_IOU = 0.4
 PROTOTYPE_STRIDE_PX, MASK_GRID = 4, 64
@@ -63,12 +63,13 @@ class Yolo(Detector):
 
     def __init__(self, design: Design, class_count: int, pretrained: bool) -> None:
         super().__init__()
-        assert design.max_count and design.head_channels
+        assert design.max_count
         self.max_count = design.max_count
         if design.encoder in STOCK_NETWORKS:
             self.encoder, layout = nn.Identity(), self._layout(design.encoder)
             mean, spread = [0.0] * 3, [255.0] * 3
         else:
+            assert design.head_channels
             encoder = smp.encoders.get_encoder(f"tu-{design.encoder}", weights=pretrained or None)
             self.encoder, layout = encoder, self._layout_over(encoder.out_channels, design.head_channels)
             mean, spread = [123.7, 116.3, 103.5], [58.4, 57.1, 57.4]
@@ -178,10 +179,9 @@ class YoloSeg(Yolo):
 
     def _loss(self, raw: dict[str, Any], pixels: Tensor, targets: Sequence[Target]) -> Tensor:
         cover, logits = _shares(torch.stack([target["diseased"] for target in targets])), raw["diseased"][:, 0]
-        shared, total = (
-            (part.sum((1, 2)) + DICE_CELLS) for part in (2 * logits.sigmoid() * cover, logits.sigmoid() + cover)
-        )
-        by_pixel: Tensor = nn.functional.binary_cross_entropy_with_logits(logits, cover) + 1 - (shared / total).mean()
+        chances = logits.sigmoid()
+        dice = (2 * (chances * cover).sum((1, 2)) + DICE_SMOOTHING) / ((chances + cover).sum((1, 2)) + DICE_SMOOTHING)
+        by_pixel: Tensor = nn.functional.binary_cross_entropy_with_logits(logits, cover) + 1 - dice.mean()
         return super()._loss(raw, pixels, targets) + DISEASED_GAIN * by_pixel
 
     def _truth(self, pixels: Tensor, targets: Sequence[Target]) -> dict[str, Tensor]:

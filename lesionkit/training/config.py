@@ -67,6 +67,10 @@ def config_of(*layers: Settings) -> Config:
         raise InputError(f"Faulty training settings: {error}.") from error
 
 
+def unless_stated(defaults: Settings, stated: Settings) -> Settings:
+    return {key: value for key, value in defaults.items() if stated.get(key) is None}
+
+
 def _overlaid(under: Settings, over: Settings) -> Settings:
     merged = dict(under)
     for key, value in over.items():

@@ -15,7 +15,7 @@ from lesionkit.detect.detectron import LEFT_OUT, Rcnn
 from lesionkit.errors import InputError
 from lesionkit.models.card import Card
 from lesionkit.roles import name_key
-from lesionkit.training.config import Settings, config_of
+from lesionkit.training.config import Settings, config_of, unless_stated
 from lesionkit.training.foreign_weights import load_fitting, read_checkpoint
 from lesionkit.training.instances import InstanceTrainer
 from lesionkit.training.survey import Survey
@@ -59,8 +59,7 @@ class DetectronTrainer(InstanceTrainer):
             "side_limits_px": (short_px, long_px),
             **dict.fromkeys(("head_channels", "anchor_sizes_px", "anchor_ratios"), UNSET),
         }
-        unsaid = {key: value for key, value in FINE_TUNING.items() if stated.get(key) is None}
-        return unsaid | {"design": design}
+        return unless_stated(FINE_TUNING, stated) | {"design": design}
 
     def new_network(self) -> Any:
         config, card = self.job.config, self.job.card

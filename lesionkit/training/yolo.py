@@ -8,7 +8,7 @@ from msgspec import UNSET
 
 from lesionkit.detect.yolo import STOCK_NETWORKS, Yolo
 from lesionkit.errors import InputError
-from lesionkit.training.config import Config, Settings, config_of
+from lesionkit.training.config import Config, Settings, config_of, unless_stated
 from lesionkit.training.foreign_weights import load_fitting, read_checkpoint
 from lesionkit.training.instances import InstanceTrainer
 from lesionkit.training.survey import Survey
@@ -17,13 +17,17 @@ from lesionkit.training.trainer import Job
 log = logging.getLogger(__name__)
 
 DEFAULT_NETWORK = STOCK_NETWORKS[0]
+FINE_TUNING = {"learning_rate": 7e-4}  # a stock network is pretrained throughout, so it learns at an encoder's rate
 HUB_REPOSITORIES = {"yolo11": "Ultralytics/YOLO11", "yolov8": "Ultralytics/YOLOv8", "yolo26": "Ultralytics/YOLO26"}
 
 
 class YoloTrainer(InstanceTrainer):
     @classmethod
     def backend_settings(cls, stated: Settings, survey: Survey) -> Settings:
-        return {"design": {"encoder": _encoder(stated), "anchor_sizes_px": UNSET, "anchor_ratios": UNSET}}
+        design = {"encoder": _encoder(stated), "anchor_sizes_px": UNSET, "anchor_ratios": UNSET}
+        if design["encoder"] in STOCK_NETWORKS:
+            return unless_stated(FINE_TUNING, stated) | {"design": design | {"head_channels": UNSET}}
+        return {"design": design}
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
