@@ -94,3 +94,9 @@ def test_a_box_that_cannot_be_outlined_is_scored_as_a_box_and_gives_no_severity(
     scores = score(InstanceModel(card, on_green), [case])
     assert (scores.precision, scores.mask_ap, scores.lesion_iou) == (0, None, None)
     assert (scores.severity.n, scores.unmeasured_count, scores.leaf_missed_count) == (0, 1, 0)
+
+
+def test_a_model_with_no_class_chosen_as_disease_gives_no_count(labels):
+    cases = read_cases(labels(lambda content, lesions: None))
+    undecided = lesionkit.load_model().with_card(roles=Roles(("leaf",), None, ("lesion",)))
+    assert [photo.lesion_count for photo in score(undecided, cases).photos] == [None, None]

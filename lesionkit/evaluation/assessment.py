@@ -11,6 +11,7 @@ from lesionkit.models.model import Model
 from lesionkit.models.provenance import digest, read_digests
 from lesionkit.parallel import each
 from lesionkit.report.run_record import counted
+from lesionkit.severity.flags import Flag
 
 MAX_TIMED_PHOTOS = 32
 
@@ -34,6 +35,9 @@ def assess(name: str, model: Model, cases: list[Case]) -> ModelScores:
         "It borrows from the shipped model, which learned from {} here.": sum(key in lent for key in digests),
         "The model found no leaf in {}, which the severity agreement leaves out.": scores.leaf_missed_count,
         "The model gave no severity for {} with a leaf, which the agreement leaves out.": scores.unmeasured_count,
+        "The model reached its limit on numbers in {}, so counts and recall may be too low.": sum(
+            Flag.COUNT_CUT_OFF in photo.flags for photo in scores.photos
+        ),
         "{} could not be read.": scores.unreadable_count,
     }
     cautions = [text.format(counted(count, "photo")) for text, count in counts.items() if count]

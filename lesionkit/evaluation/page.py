@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-
-import numpy as np
+from statistics import fmean
 
 from lesionkit.data.cases import Case, MaskedCase
 from lesionkit.evaluation.assessment import ModelScores
@@ -98,9 +97,9 @@ def _scatters(scores: Scores) -> list[tuple[str, str, Points]]:
 
 def _curve_charts(entries: list[ModelScores]) -> Iterator[tuple[str, Curves]]:
     for title, by_mask in (("Boxes", False), ("Masks", True)):
-        by_model = {entry.name: curves for entry in entries if (curves := _class_curves(entry.scores, by_mask))}
-        if by_model:
-            yield title, {name: np.mean(list(curves.values()), axis=0).tolist() for name, curves in by_model.items()}
+        by_model = {entry.name: _class_curves(entry.scores, by_mask).values() for entry in entries}
+        if any(by_model.values()):  # a model with no curve keeps its place, and so its colour
+            yield title, {name: list(map(fmean, zip(*curves, strict=True))) for name, curves in by_model.items()}
     for entry in entries:
         if len(curves := _class_curves(entry.scores, by_mask=False)) > 1:
             yield f"Boxes by class: {entry.name}", curves

@@ -40,6 +40,7 @@ class PhotoScore:
     doubt_pct: float | None = None
     flags: tuple[str, ...] = ()
     problem: str | None = None
+    leaf_found: bool = False
     matches: Matches | None = field(default=None, compare=False, repr=False)
 
 
@@ -87,8 +88,8 @@ def summarise(photos: list[PhotoScore]) -> Scores:
     return Scores(
         photo_count=len(photos),
         unreadable_count=sum(photo.problem is not None for photo in photos),
-        leaf_missed_count=sum(photo.lesion_count is None for photo in left_out),
-        unmeasured_count=sum(photo.lesion_count is not None for photo in left_out),
+        leaf_missed_count=sum(not photo.leaf_found for photo in left_out),
+        unmeasured_count=sum(photo.leaf_found for photo in left_out),
         lesion_iou=iou.pop(LESION, None),
         leaf_iou=iou.pop(LEAF, None),
         class_iou=iou,
@@ -122,7 +123,8 @@ def _score_photo(model: Model, case: Case) -> PhotoScore:
     result = PhotoScore(
         case.photo.name,
         severity_pct=amount.severity_pct if model.roles.lesion else None,
-        lesion_count=amount.lesion_count,
+        lesion_count=amount.lesion_count if model.roles.lesion else None,
+        leaf_found=amount.leaf_area_px is not None,
         doubt_pct=prediction.doubt.severity_pct,
         flags=prediction.doubt.flags,
     )
