@@ -91,6 +91,24 @@ def test_a_clearly_better_checkpoint_is_kept_across_a_kill(tmp_path, scores, kep
     assert [point.check_score for point in history.points if point.check_score] == scores
 
 
+@pytest.mark.parametrize("arch", ["mask-rcnn", "segnet"])
+def test_an_interrupted_run_carries_on_to_the_same_weights(tmp_path, monkeypatch, capsys, arch):
+    design = "{photo_span_px: 96}" if arch == "mask-rcnn" else "{leaf_span_px: 64, overview_span_px: 64}"
+    (tmp_path / "tiny.yaml").write_text(f"{{crop_px: 64, batch_size: 2, checkpoint_seconds: 0.001, design: {design}}}")
+    command = "train", LABELS, "--arch", arch, "--steps", 6, "--config", tmp_path / "tiny.yaml", "-o"
+
+    def interrupt(history, step, progress, loss):
+        if step == 3:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(History, "after_step", interrupt)
+        assert run(*command, tmp_path / "resumed") == 130
+    assert run(*command, tmp_path / "resumed") == run(*command, tmp_path / "whole") == 0
+    assert "Carrying on from step 2" in capsys.readouterr().out
+    assert read_card(tmp_path / "resumed").weights_id == read_card(tmp_path / "whole").weights_id
+
+
 def test_a_detector_can_start_from_the_shipped_models_encoder(tmp_path):
     (tmp_path / "tiny.yaml").write_text("design: {photo_span_px: 96}")
     options = {"arch": "ssd", "from_model": "default", "steps": 0, "config": tmp_path / "tiny.yaml"}

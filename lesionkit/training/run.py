@@ -161,6 +161,8 @@ def _for_instances(corpus: Corpus, arch: str) -> Corpus:
 
 def _new_card(config: Config, corpus: Corpus, output: Output, base: Model | None) -> Card:
     roles = merge_roles(corpus.train, base.card.roles if base else None)
+    if base and output != "pixels" and set(roles.non_leaf) == set(base.card.class_names):
+        roles = replace_field(roles, non_leaf=base.card.class_names)  # its heads give them in that order
     return Card(
         architecture=config.arch,
         backend=config.backend,
