@@ -37,7 +37,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="SET_FOLDER", help="holds train.json and val.json")
     parser.add_argument("work", type=Path, metavar="WORK_FOLDER", help="where the models go")
-    parser.add_argument("--minutes", type=float, default=8)
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument("--minutes", type=float, default=8)
+    length.add_argument("--steps", type=int, help="in place of the minutes, so that the machine does not matter")
     parser.add_argument("--recipes", action="store_true", help="use the GPU recipes in configs/")
     parser.add_argument("--only", nargs="+", metavar="MODEL", help="the rows to make")
     options = parser.parse_args()
@@ -55,7 +57,8 @@ def main() -> None:
                 arch=entry.name,
                 backend=entry.backend,
                 val=options.data / "val.json",
-                minutes=options.minutes,
+                minutes=None if options.steps else options.minutes,
+                steps=options.steps,
                 config=recipe if options.recipes else None,
                 lesion_classes=["all"],
             )

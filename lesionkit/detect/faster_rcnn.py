@@ -51,7 +51,9 @@ class FasterRcnn(PyramidDetector):
             box_detections_per_img=self.max_count,
         )
         self.rpn, self.roi_heads = parts.rpn, parts.roi_heads
-        nn.init.constant_(self.rpn.head.cls_logits.bias, -2)  # most anchors are background
+        # It starts by proposing nothing, since most anchors are background.
+        nn.init.zeros_(self.rpn.head.cls_logits.weight)
+        nn.init.constant_(self.rpn.head.cls_logits.bias, -2)
 
     def losses(self, images: ImageList, features: Features, targets: Sequence[Target]) -> dict[str, Tensor]:
         self.rpn.score_thresh = 0

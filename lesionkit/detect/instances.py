@@ -11,7 +11,7 @@ from PIL import Image
 
 from lesionkit.regions import Box, Pixels, Region, Size
 
-MIN_SCORE = 0.03  # networks give nothing weaker
+MIN_SCORE = 0.05  # networks give nothing weaker
 MAX_RIVAL_IOU = 0.6  # boxes of two classes that overlap more than this are one lesion
 
 

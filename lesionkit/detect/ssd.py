@@ -33,7 +33,7 @@ class Ssd(PyramidDetector):
             detections_per_img=self.max_count,
         )
         for layer in self.ssd.head.classification_head.module_list:
-            nn.init.normal_(layer.weight, std=0.01)
+            nn.init.zeros_(layer.weight)
             layer.bias.data[:: class_count + 1] = 4.5  # nearly every default box is background
 
     def losses(self, images: ImageList, features: Features, targets: Sequence[Target]) -> dict[str, Tensor]:

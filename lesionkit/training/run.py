@@ -23,6 +23,7 @@ from lesionkit.evaluation.wording import describe, verdict
 from lesionkit.models.card import Card, model_folder
 from lesionkit.models.model import Model, load_model, open_model
 from lesionkit.models.provenance import read_digests, write_digests
+from lesionkit.report.run_record import counted
 from lesionkit.roles import name_key
 from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.config import Config, Settings, config_of
@@ -37,6 +38,8 @@ from lesionkit.training.trainer import Job, Trainer, is_adapting, named
 
 log = logging.getLogger(__name__)
 
+MAX_CLOSING_SHARE = 0.4  # of the time; a busy moment must not leave none for learning
+FEW_STEPS = 100
 FRESH_DEFAULTS: dict[str, object] = {
     "minutes": 15,
     "batch_size": 16,
@@ -69,7 +72,8 @@ def run(stated: Settings, out: Path, started: float) -> Card:
         checkpoint = Checkpoint(out / STATE_FOLDER / "checkpoint.safetensors", _fingerprint(trainer))
         job.work_folder.mkdir(exist_ok=True)
         history = History(job.work_folder, trainer.network, lambda: _check_score(trainer))
-        deadline = started + 60 * config.minutes - _closing_seconds(trainer) if config.minutes else None
+        seconds = 60 * (config.minutes or 0)
+        deadline = started + seconds - min(_closing_seconds(trainer), MAX_CLOSING_SHARE * seconds) if seconds else None
         assert config.learning_rate
         schedule = Schedule(
             config.learning_rate,
@@ -104,6 +108,8 @@ def run(stated: Settings, out: Path, started: float) -> Card:
     checkpoint.path.unlink(missing_ok=True)
     shutil.rmtree(job.work_folder)
     _announce(before, after, card)
+    if config.steps is None and not base and steps < FEW_STEPS:
+        log.warning("Only %s fitted in the time, too few to learn much. Give more --minutes.", counted(steps, "step"))
     if config.weights and after:
         log.warning("If %s had already learned from those photos, their scores flatter it.", config.weights)
     log.info("The learning curves and some samples are in %s", out / "training.html")
