@@ -49,11 +49,12 @@ class Lab:
         self.cfg = get_cfg()
         self.cfg.merge_from_file(str(self.config))
 
-    def save_checkpoint(self):
+    def save_checkpoint(self, background_logit=0):
         torch.manual_seed(0)
         model = build_model(self.cfg)
         torch.nn.init.constant_(model.proposal_generator.rpn_head.objectness_logits.bias, -5)  # no crowd
         torch.nn.init.normal_(model.roi_heads.mask_head.predictor.weight)
+        model.roi_heads.box_predictor.cls_score.bias.data[-1] = background_logit
         optimiser = torch.optim.SGD(model.parameters(), 0.1)
         DetectionCheckpointer(model, str(self.folder), optimizer=optimiser).save("model_final", iteration=9)
 
@@ -88,6 +89,12 @@ def test_a_labs_model_gives_what_detectron2_gives_and_can_be_trained_further(lab
     assert run("train", lab.labels, "--from", tmp_path / "m", "--steps", 2, "-o", tmp_path / "further") == 0
     before, after = read_weights(tmp_path / "m"), read_weights(tmp_path / "further")
     assert 0 < max((after[name] - before[name]).abs().max() for name in before) < 3e-4  # two steps at a rate of 1e-4
+
+
+def test_the_mask_head_copes_with_no_boxes_at_all(lab, tmp_path):
+    lab.save_checkpoint(background_logit=30)
+    assert lab.train(tmp_path / "m", "--steps", 0) == 0
+    assert lesionkit.load_model(tmp_path / "m").predict(Photo("a", lab.folder / "a.png")).candidates.items == ()
 
 
 def test_a_checkpoint_with_other_classes_is_fine_tuned_but_not_taken_as_it_is(lab, tmp_path, capsys):
