@@ -19,7 +19,7 @@ from lesionkit.training.config import Config, Source
 from lesionkit.training.corpus import gather, merge_roles
 from lesionkit.training.crops import WIDE, Cropper
 from lesionkit.training.losses import mask_loss
-from lesionkit.training.targets import example_for
+from lesionkit.training.targets import examples_for
 from tests.support import EXAMPLE, LEAF, ROOT, SPOT, run, write_labels
 
 LABELS = EXAMPLE / "labels.json"
@@ -60,7 +60,7 @@ def test_a_class_that_a_file_does_not_list_adds_nothing_to_the_loss():
 def test_crops_keep_masks_on_their_pixels_and_never_repeat():
     card = Card(design=Design(), roles=Roles(("leaf",), ("lesion",), ("lesion",)))
     [case] = [case for case in read_cases(LABELS) if "two-leaves" in case.photo.name]
-    cropper = Cropper([example_for(case, card, None)], [1], card, 256, 0, WIDE)
+    cropper = Cropper(examples_for([case], card, None), [1], card, 256, 0, WIDE)
     crops = [cropper(number) for number in range(12)]
     for pixels, cover, _ in crops:
         on_blue_sheet = pixels[::2, ::2, 2] > pixels[::2, ::2, 1]
@@ -119,7 +119,7 @@ def test_a_model_with_no_leaf_class_borrows_the_shipped_models_leaves(tmp_path, 
 @pytest.mark.parametrize("rating", [0, 3, 60, 100])
 def test_a_rating_becomes_that_share_of_the_leaf(rating):
     model = lesionkit.load_model()
-    example = example_for(RatedCase(Photo("", EXAMPLE / "photos/plot-2/blight.jpg"), rating), model.card, model)
+    [example] = examples_for([RatedCase(Photo("", EXAMPLE / "photos/plot-2/blight.jpg"), rating)], model.card, model)
     assert measure(example.regions, ["lesion"]).amount().severity_pct == pytest.approx(rating, abs=0.2)
 
 

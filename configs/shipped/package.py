@@ -17,6 +17,7 @@ from lesionkit.evaluation.scoring import score
 from lesionkit.models.model import open_model
 from lesionkit.models.provenance import digest, write_digests
 from lesionkit.segment.unet import UNet
+from lesionkit.training.examples import Example
 from lesionkit.training.familiarity import learn_familiarity
 from lesionkit.training.run import for_card
 from lesionkit.training.weights import export
@@ -27,7 +28,7 @@ def main(folder: Path) -> None:
     network = UNet(CARD.design, len(CARD.class_names), pretrained=False).eval()
     network.load_state_dict(load_file(STUDENT_FILE))
     examples = {source: examples_of(source) for source in RECIPE["shares"]}
-    familiar = [example for group in examples.values() for example in group[:400]]
+    familiar = [example for group in examples.values() for example in group if isinstance(example, Example)]
     limit = learn_familiarity(network, familiar, CARD, None)
     card = replace(CARD, unfamiliar_above=limit, weights_id=export(network, folder, familiar[0].pixels()))
 

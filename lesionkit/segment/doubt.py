@@ -54,7 +54,7 @@ def assess(look: Look, leaf_look: Look, card: Card, leaves: list[Region], photo_
     might_be_no_plant = colours.plant < MIN_PLANT_COLOURED_SHARE or (
         hardly_green and (largest.score or 0) < SURE_OF_LEAF
     )
-    # A dead leaf, a red variety and a healthy leaf under a warm lamp are hard to tell apart, and raters differ on yellow.
+    # A dead leaf, a red variety and a healthy leaf under a warm lamp look alike, and raters differ on yellowing.
     uncounted_pct = max(0, 100 * colours.discoloured - severity)
     raised = {
         Flag.BLURRED: sharpness < MIN_SHARPNESS,

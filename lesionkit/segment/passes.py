@@ -100,13 +100,17 @@ def look(photo: Photo, network: Network, card: Card) -> Look:
     return Look(pixels, evidence, _evidence(overview[:1], coarse)[0], unfamiliarity)
 
 
-def _run(network: Network, card: Card, pixels: Pixels, scale: float) -> tuple[NDArray[np.float32], float]:
+def widened(pixels: Pixels) -> Pixels:
     """A narrow strip is mirrored outwards, as it was in training. On its own, a grass blade can pass for no leaf."""
+    down, across = (max(0, MIN_INPUT_SIDE_PX - side) // 2 for side in pixels.shape[:2])
+    return np.pad(pixels, ((down, down), (across, across), (0, 0)), "symmetric")
+
+
+def _run(network: Network, card: Card, pixels: Pixels, scale: float) -> tuple[NDArray[np.float32], float]:
     scaled = network_input(pixels, scale)
-    down, across = (max(0, MIN_INPUT_SIDE_PX - side) // 2 for side in scaled.shape[:2])
-    logits, unfamiliarity = network(np.pad(scaled, ((down, down), (across, across), (0, 0)), "symmetric"))
-    size = Size.of(scaled).times(0.5)
-    logits = logits[:, *Box(across // 2, down // 2, *size).slices]
+    logits, unfamiliarity = network(widened(scaled))
+    size, whole = Size.of(scaled).times(0.5), Size.of(logits[0])
+    logits = logits[:, *Box((whole.width - size.width) // 2, (whole.height - size.height) // 2, *size).slices]
     if card.redness_logits:  # labels often leave yellowed tissue out, so the network is shy of it
         logits[1:] += card.redness_logits * discolouring(resize(scaled, size), logits[0] > 0)
     return logits, unfamiliarity

@@ -1,25 +1,63 @@
 """Setting an adapted model's lesion threshold, so that it reads its training leaves neither high nor low."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from lesionkit.data.cases import Case, RatedCase
+from lesionkit.data.photos import Photo
 from lesionkit.models.model import Model
-from lesionkit.regions import union
+from lesionkit.parallel import each
+from lesionkit.regions import Mask, Regions, union
 from lesionkit.roles import LEAF
+from lesionkit.segment.colour import redness
 from lesionkit.segment.passes import level
 from lesionkit.severity.measure import measure
 
 MAX_PHOTOS = 30
-THRESHOLDS = sorted(np.arange(10, 91, 2) / 100, key=lambda threshold: abs(threshold - 0.5))  # ties go to the middle
+# A few leaves fix the best threshold poorly, so of those that are nearly best, the nearest to the usual one is taken.
+THRESHOLDS = sorted(np.arange(10, 91, 2) / 100, key=lambda threshold: abs(threshold - 0.44))
+NEARLY_BEST = 1.08
 
 
-def best_threshold(model: Model, cases: Sequence[Case]) -> float:
+@dataclass(frozen=True)
+class LeafView:
+    """What a model sees on the leaves of a photo."""
+
+    found: Regions
+    on_leaf: Mask
+    evidence: NDArray[np.uint8]  # (lesion classes, pixels on the leaves)
+    redness: NDArray[np.float32]  # of those pixels
+
+    @classmethod
+    def of(cls, model: Model, photo: Photo) -> "LeafView":
+        seen = model.look(photo)
+        found = model.interpret(photo, seen).decoded
+        on_leaf = union(found.of([LEAF]), found.frame)
+        evidence = np.stack([seen.evidence[name][on_leaf] for name in model.roles.require_lesion()])
+        return cls(
+            found, on_leaf, evidence, redness(np.asarray(cv2.GaussianBlur(seen.pixels, (3, 3), 0), np.uint8)[on_leaf])
+        )
+
+
+class Calibration(NamedTuple):
+    threshold: float
+    error_pct: float  # the root mean square left in severity, or 0 if the photos have none
+
+
+def calibrate(model: Model, cases: Sequence[Case]) -> Calibration:
     chosen = cases[:: len(cases) // MAX_PHOTOS + 1]
-    errors = [found for case in chosen if (found := _errors(model, case)) is not None]
-    return float(THRESHOLDS[np.abs(errors).mean(axis=0).argmin()]) if errors else model.card.lesion_threshold
+    errors = [found for found in each(partial(_errors, model), chosen, "Calibrating") if found is not None]
+    if not errors:
+        return Calibration(model.card.lesion_threshold, 0)
+    spreads_pct = np.sqrt(np.square(errors).mean(axis=0))
+    chosen_index = np.argmax(spreads_pct <= NEARLY_BEST * spreads_pct.min())
+    return Calibration(float(THRESHOLDS[chosen_index]), float(spreads_pct[chosen_index]))
 
 
 def _errors(model: Model, case: Case) -> NDArray[np.float64] | None:
@@ -30,10 +68,7 @@ def _errors(model: Model, case: Case) -> NDArray[np.float64] | None:
         true_pct = measure(case.regions(), case.roles.lesion).amount().severity_pct if case.roles.lesion else None
     if true_pct is None or not model.roles.lesion:
         return None
-    seen = model.look(case.photo)
-    found = model.interpret(case.photo, seen).decoded
-    on_leaf = union(found.of([LEAF]), found.frame)
-    if not on_leaf.any():
+    evidence = LeafView.of(model, case.photo).evidence.max(axis=0)
+    if not evidence.size:
         return None
-    evidence = np.maximum.reduce([seen.evidence[name][on_leaf] for name in model.roles.lesion])
     return np.array([100 * np.mean(evidence > int(level(threshold))) - true_pct for threshold in THRESHOLDS])

@@ -1,33 +1,36 @@
 """The masks that the network should give for a training photo."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-
-import cv2
-import numpy as np
 
 from lesionkit.data.cases import Case, MaskedCase, RatedCase
 from lesionkit.errors import InputError, UnreadablePhotoError
 from lesionkit.models.card import Card
 from lesionkit.models.model import Model
-from lesionkit.regions import Region, Regions, union
+from lesionkit.parallel import each
+from lesionkit.regions import Regions
 from lesionkit.roles import LEAF, name_key
 from lesionkit.training.examples import Example
+from lesionkit.training.ratings import best_colour_weight, masks_from_rating
 
-COLOUR_WEIGHT = 200  # makes the step from green to yellow worth about two logits
 
+def examples_for(cases: Sequence[Case], card: Card, guide: Model | None) -> list[Example]:
+    """`guide` is the model being adapted. It supplies what a case lacks, so that it does not unlearn that."""
+    rated = [case for case in cases if isinstance(case, RatedCase)]
+    if rated and not guide:
+        raise InputError("Ratings can only adapt a model that already sees lesions. Add --from default.")
+    colour_weight = best_colour_weight(guide, rated) if rated and guide else 0
 
-def example_for(case: Case, card: Card, guide: Model | None) -> Example:
-    """`guide` is the model being adapted. It supplies what the case lacks, so that it does not unlearn that."""
-    try:
-        if isinstance(case, MaskedCase):
-            regions = _from_masks(case, card, guide)
-        elif guide:
-            regions = _from_rating(case, guide)
-        else:
-            raise InputError("Ratings can only adapt a model that already sees lesions. Add --from default.")
-        return Example.of(case.photo, regions, card.design)
-    except UnreadablePhotoError as error:
-        raise InputError(f"{case.photo.name} cannot be read: {error}.") from error
+    def example_for(case: Case) -> Example:
+        try:
+            if isinstance(case, MaskedCase):
+                return Example.of(case.photo, _from_masks(case, card, guide), card.design)
+            assert guide
+            return Example.of(case.photo, masks_from_rating(case, guide, colour_weight), card.design)
+        except UnreadablePhotoError as error:
+            raise InputError(f"{case.photo.name} cannot be read: {error}.") from error
+
+    return list(each(example_for, cases, "Preparing"))
 
 
 def _from_masks(case: MaskedCase, card: Card, guide: Model | None) -> Regions:
@@ -40,28 +43,3 @@ def _from_masks(case: MaskedCase, card: Card, guide: Model | None) -> Regions:
         names += borrowed
         items += guide.predict(case.photo).regions.of(borrowed)
     return Regions(regions.size, tuple(names), tuple(items))
-
-
-def _from_rating(case: RatedCase, guide: Model) -> Regions:
-    """The model's own most lesion-like pixels on the leaf, as many as the rating says."""
-    lesion_names = guide.roles.require_lesion()
-    seen = guide.look(case.photo)
-    found = guide.interpret(case.photo, seen).decoded
-    leaves = found.of([LEAF])
-    if not leaves:
-        raise InputError(
-            f"No leaf is found in {case.photo.name}, so its rating cannot be used. Take it out of the table."
-        )
-    on_leaf = union(leaves, found.frame)
-    by_class = np.stack([seen.evidence[name][on_leaf] for name in lesion_names])
-    count = round(case.severity_pct / 100 * by_class.shape[1])
-    # Where the model sees nothing at all, as with faint symptoms, the least green pixels come first.
-    red, green, _ = (cv2.GaussianBlur(seen.pixels, (3, 3), 0)[on_leaf].astype(np.float32) + 8).T
-    likeness = by_class.max(axis=0) + COLOUR_WEIGHT * (red - green) / (red + green)
-    chosen = np.argsort(-likeness)[:count]
-    classes_on_leaf = np.full(by_class.shape[1], -1)
-    classes_on_leaf[chosen] = by_class[:, chosen].argmax(axis=0)
-    classes = np.full(on_leaf.shape, -1)
-    classes[on_leaf] = classes_on_leaf
-    lesions = filter(None, (Region.from_mask(name, classes == index) for index, name in enumerate(lesion_names)))
-    return Regions(found.size, (LEAF, *lesion_names), (*leaves, *lesions))
