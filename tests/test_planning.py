@@ -132,6 +132,15 @@ def test_faulty_requests_are_refused_with_a_remedy(tmp_path, capsys, options, re
     assert remedy in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("recipe", "named"), [("design: {photo_span_px: 256}", "photo_span_px"), ("class_weights: {rsut: 2}", "rsut")]
+)
+def test_a_setting_that_cannot_do_what_it_says_is_refused(tmp_path, recipe, named):
+    (tmp_path / "recipe.yaml").write_text(recipe)
+    with pytest.raises(lesionkit.InputError, match=named):
+        lesionkit.train_model(LABELS, tmp_path / "m", config=tmp_path / "recipe.yaml")
+
+
 def test_a_card_of_format_1_opens_whole(tmp_path):
     design = {"encoder": "resnet18", "decoder_channels": [8, 8, 8, 8], "overview_span_px": 128, "leaf_span_px": 300}
     roles = {"leaf": [], "lesion": ["rust"], "non_leaf": ["rust"]}

@@ -123,6 +123,10 @@ def _planned_job(stated: Settings, corpus: Corpus, base: Model | None, out: Path
     output, adapting = architecture.output, base is not None and is_adapting(asked, base.card)
     if output != "pixels":
         corpus = _for_instances(corpus, asked.arch)
+    elif asked.design.photo_span_px:
+        raise InputError(
+            f"{asked.arch} takes its working size from leaf_span_px. Take photo_span_px out of the recipe."
+        )
     survey = Survey.of(corpus.train)
     if output != "pixels" and not any(survey.lesion_counts):
         raise InputError(f"The labels hold no lesion for {asked.arch} to learn. To learn leaves, use --arch unet.")
@@ -141,6 +145,8 @@ def _planned_job(stated: Settings, corpus: Corpus, base: Model | None, out: Path
         config = replace(config, minutes=asked.minutes)
 
     favour = {name_key(name): weight for name, weight in config.class_weights.items()}
+    if unknown := favour.keys() - survey.photos_by_class.keys():
+        raise InputError(f"No training photo has the class '{min(unknown)}'. Take it out of class_weights.")
     boosts = [max((favour.get(name, 1) for name in photo.classes), default=1) for photo in survey.photos]
     corpus = replace_field(corpus, weights=[a * b for a, b in zip(corpus.weights, boosts, strict=True)])
     card = _new_card(config, corpus, output, base if adapting else None)
