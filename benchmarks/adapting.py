@@ -2,7 +2,7 @@
 
 usage: python benchmarks/adapting.py DATA_FOLDER [TRIAL...]
 
-The trials are bean, rice, soybean, tobacco, potato-ratings and potato-masks; all of them take 21 minutes.
+The trials are bean, rice, soybean, tobacco, potato-ratings and potato-masks; all of them take 8 minutes.
 """
 
 import json

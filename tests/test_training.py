@@ -10,6 +10,8 @@ import torch
 from safetensors.numpy import load_file
 
 import lesionkit
+from datasets.drawing.leaves import draw_leaf
+from datasets.drawing.scene import Scene
 from lesionkit.data.cases import RatedCase, read_cases
 from lesionkit.data.photos import Photo
 from lesionkit.models.card import SHIPPED_FOLDER, Card, Design
@@ -19,6 +21,7 @@ from lesionkit.training.config import Config, Source
 from lesionkit.training.corpus import gather, merge_roles
 from lesionkit.training.crops import WIDE, Cropper
 from lesionkit.training.losses import mask_loss
+from lesionkit.training.ratings import best_colour_weight
 from lesionkit.training.targets import examples_for
 from tests.support import EXAMPLE, LEAF, ROOT, SPOT, run, write_labels
 
@@ -55,6 +58,13 @@ def test_a_class_that_a_file_does_not_list_adds_nothing_to_the_loss():
     mask_loss(logits, torch.zeros(1, 2, 4, 4), torch.tensor([[False, True]])).backward()
     assert (logits.grad[0, 0] == 0).all()
     assert (logits.grad[0, 1] > 0).all()
+
+
+@pytest.mark.parametrize("cover", [0.2, 0.5, 0.9])
+def test_the_loss_is_least_where_a_partly_covered_pixel_is_guessed_as_such(cover):
+    guesses, known = torch.arange(1, 20) / 20, torch.tensor([[True]])
+    losses = [mask_loss(guess.logit().expand(1, 1, 8, 8), torch.full((1, 1, 8, 8), cover), known) for guess in guesses]
+    assert guesses[torch.stack(losses).argmin()] == pytest.approx(cover)
 
 
 def test_crops_keep_masks_on_their_pixels_and_never_repeat():
@@ -121,6 +131,31 @@ def test_a_rating_becomes_that_share_of_the_leaf(rating):
     model = lesionkit.load_model()
     [example] = examples_for([RatedCase(Photo("", EXAMPLE / "photos/plot-2/blight.jpg"), rating)], model.card, model)
     assert measure(example.regions, ["lesion"]).amount().severity_pct == pytest.approx(rating, abs=0.2)
+
+
+def test_colour_counts_only_for_a_symptom_that_the_model_misses():
+    model, cases = lesionkit.load_model(), []
+    for seed, share in enumerate([0.1, 0.3, 0.5, 0.7]):
+        leaf = draw_leaf(np.random.default_rng(seed), 400)
+        leaf.pixels[: round(400 * share), :, 0] += 22  # paler, yet still green
+        scene = Scene(np.full((450, 450, 3), 235))
+        scene.place(np.random.default_rng(0), leaf, 225, 225, shadow=0)
+        cases.append(RatedCase(Photo("", scene.photo()), 100 * leaf.leaf[: round(400 * share)].sum() / leaf.leaf.sum()))
+    assert best_colour_weight(model, cases) >= 200
+    rows = lesionkit.measure_severity(EXAMPLE / "photos/plot-2").photos
+    agreed = [
+        RatedCase(Photo("", EXAMPLE / "photos/plot-2" / row["photo"]), row["severity_pct"])
+        for row in rows
+        if row["status"] == "ok"
+    ]
+    assert best_colour_weight(model, agreed) == 0
+
+
+def test_a_half_copied_rated_photo_is_named(tmp_path):
+    (tmp_path / "half.jpg").write_bytes((EXAMPLE / "photos/plot-2/blight.jpg").read_bytes()[:9000])
+    (tmp_path / "ratings.csv").write_text("photo,severity_pct\nhalf.jpg,10")
+    with pytest.raises(lesionkit.InputError, match=r"half\.jpg.*cannot be read"):
+        lesionkit.train_model(tmp_path / "ratings.csv", tmp_path / "m", from_model="default", steps=1)
 
 
 def test_adapting_to_ratings_follows_the_rater(tmp_path, capsys):

@@ -23,6 +23,7 @@ MAX_PHOTOS = 30
 # A few leaves fix the best threshold poorly, so of those that are nearly best, the nearest to the usual one is taken.
 THRESHOLDS = sorted(np.arange(10, 91, 2) / 100, key=lambda threshold: abs(threshold - 0.44))
 NEARLY_BEST = 1.08
+CLOSE_PCT, CLOSE_SHARE_OF_SPREAD = 8, 0.7
 
 
 @dataclass(frozen=True)
@@ -47,21 +48,23 @@ class LeafView:
 
 class Calibration(NamedTuple):
     threshold: float
-    error_pct: float  # the root mean square left in severity, or 0 if the photos have none
+    is_close: bool  # whether the model, at that threshold, already follows the severities
 
 
 def calibrate(model: Model, cases: Sequence[Case]) -> Calibration:
     chosen = cases[:: len(cases) // MAX_PHOTOS + 1]
-    errors = [found for found in each(partial(_errors, model), chosen, "Calibrating") if found is not None]
-    if not errors:
-        return Calibration(model.card.lesion_threshold, 0)
-    spreads_pct = np.sqrt(np.square(errors).mean(axis=0))
-    chosen_index = np.argmax(spreads_pct <= NEARLY_BEST * spreads_pct.min())
-    return Calibration(float(THRESHOLDS[chosen_index]), float(spreads_pct[chosen_index]))
+    rows = [row for row in each(partial(_severities, model), chosen, "Calibrating") if row]
+    if not rows:
+        return Calibration(model.card.lesion_threshold, is_close=False)
+    true_pct, *read_pct = np.transpose(rows)
+    errors_pct = np.sqrt(np.square(read_pct - true_pct).mean(axis=1))
+    best = np.argmax(errors_pct <= NEARLY_BEST * errors_pct.min())
+    close_pct = min(CLOSE_PCT, CLOSE_SHARE_OF_SPREAD * true_pct.std())
+    return Calibration(float(THRESHOLDS[best]), bool(errors_pct[best] < close_pct))
 
 
-def _errors(model: Model, case: Case) -> NDArray[np.float64] | None:
-    """The severity error at each threshold, if the photo has a severity."""
+def _severities(model: Model, case: Case) -> list[float] | None:
+    """The true severity and then the model's at each threshold, if the photo has one."""
     if isinstance(case, RatedCase):
         true_pct: float | None = case.severity_pct
     else:
@@ -69,6 +72,4 @@ def _errors(model: Model, case: Case) -> NDArray[np.float64] | None:
     if true_pct is None or not model.roles.lesion:
         return None
     evidence = LeafView.of(model, case.photo).evidence.max(axis=0)
-    if not evidence.size:
-        return None
-    return np.array([100 * np.mean(evidence > int(level(threshold))) - true_pct for threshold in THRESHOLDS])
+    return [true_pct, *(100 * float(np.mean(evidence > int(level(t)))) for t in THRESHOLDS)] if evidence.size else None

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from lesionkit.data.cases import Case, MaskedCase, RatedCase, read_cases
-from lesionkit.errors import InputError, UnreadablePhotoError
+from lesionkit.errors import InputError, needing_photo
 from lesionkit.models.provenance import digest
 from lesionkit.roles import LEAF, Roles, name_key
 from lesionkit.training.config import Config, Source
@@ -86,10 +86,8 @@ def _short_names(sources: list[Source]) -> dict[Source, str]:
 def _read(source: Source) -> list[tuple[str, Case]]:
     cases = read_cases(source.labels, source.photos, source.leaf_classes, source.lesion_classes)
     for case in cases:
-        try:
+        with needing_photo(f"{case.photo.name} in {source.labels}"):
             _ = case.photo.size
-        except UnreadablePhotoError as error:
-            raise InputError(f"{case.photo.name} in {source.labels} cannot be read: {error}.") from error
     return [(digest(case.photo), case) for case in cases]
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from lesionkit.data.cases import Case
 from lesionkit.detect.detector import Detector
 from lesionkit.detect.instances import Detections, counted_once
-from lesionkit.errors import InputError, UnreadablePhotoError
+from lesionkit.errors import needing_photo
 from lesionkit.evaluation.scoring import pixel_iou
 from lesionkit.geometry import resize
 from lesionkit.models.card import ONNX_FILE, Card
@@ -61,10 +61,8 @@ class InstanceTrainer(Trainer):
         return replace(card, weights_id=weights_id, lesion_threshold=threshold)
 
     def _example(self, case: Case) -> Example:
-        try:
+        with needing_photo(case.photo.name):
             return Example.of(case.photo, instances_of(case, self.job.card), self.job.card.design)
-        except UnreadablePhotoError as error:
-            raise InputError(f"{case.photo.name} cannot be read: {error}.") from error
 
     def _batches(self, step: int) -> Iterator[Batch]:
         job, config, device = self.job, self.job.config, best_device()

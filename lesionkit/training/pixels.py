@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from lesionkit.models.card import Card
-from lesionkit.models.model import Model
+from lesionkit.models.model import Model, open_model
 from lesionkit.segment.unet import UNet
 from lesionkit.training.calibration import calibrate
 from lesionkit.training.checkpoint import Checkpoint
@@ -19,7 +19,7 @@ from lesionkit.training.trainer import ENCODER_RATE_SHARE, AfterStep, Job, Train
 from lesionkit.training.weights import TorchNetwork, export, inherit
 
 RIVAL_HEAD_RATE_SHARE = 20  # in adapting, new classes start as copies of one another, and must part quickly
-TOLERATED_ERROR_PCT = 1.2
+TEMPERED_SHARE = 0.35
 
 
 class PixelTrainer(Trainer):
@@ -31,7 +31,7 @@ class PixelTrainer(Trainer):
         self.network = self.new_network()
         if job.adapted and job.adapted.folder:
             inherit(self.network, job.card, job.adapted.folder, job.adapted.card)
-        self._inherited = {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
+        self._inherited = {name: weights.detach().clone() for name, weights in self.network.named_parameters()}
 
     def fit(self, schedule: Schedule, checkpoint: Checkpoint, after_step: AfterStep) -> int:
         job, config, network = self.job, self.job.config, self.network
@@ -53,24 +53,24 @@ class PixelTrainer(Trainer):
 
     def finish(self, folder: Path) -> Card:
         card, base = self.job.card, self.job.adapted
-        threshold = self._temper(base) if base else card.lesion_threshold
+        if base and self._is_close(base):
+            self._temper()
+            card = replace(card, green_is_healthy=base.card.green_is_healthy)
         limit = learn_familiarity(self.network, self.examples, card, base.card.unfamiliar_above if base else None)
-        card = replace(card, unfamiliar_above=limit, lesion_threshold=self.job.config.lesion_threshold or threshold)
-        return replace(card, weights_id=export(self.network, folder, self.examples[0].pixels()))
+        card = replace(card, unfamiliar_above=limit, weights_id=export(self.network, folder, self.examples[0].pixels()))
+        threshold = self.job.config.lesion_threshold
+        if base and not threshold:
+            threshold = calibrate(open_model(card, folder), self.job.corpus.train).threshold
+        return replace(card, lesion_threshold=threshold or card.lesion_threshold)
 
-    def _temper(self, base: Model) -> float:
-        """Go halfway back to the base model if that fits nearly as well, and give the threshold for what is kept.
+    def _is_close(self, base: Model) -> bool:
+        return base.card.class_names == self.job.card.class_names and calibrate(base, self.job.corpus.train).is_close
+
+    def _temper(self) -> None:
+        """Keep only part of the way from the base model's weights to the new ones.
 
         A few photos teach their labeller's slips along with the disease, and wear away what the base model knew.
         """
-        cases = self.job.corpus.train
-        whole_way = calibrate(self.model(), cases)
-        if base.card.class_names != self.job.card.class_names or not whole_way.error_pct:
-            return whole_way.threshold
-        learned = {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
-        self.network.load_state_dict({name: (tensor + self._inherited[name]) / 2 for name, tensor in learned.items()})
-        halfway = calibrate(self.model(), cases)
-        if halfway.error_pct <= whole_way.error_pct + TOLERATED_ERROR_PCT:
-            return halfway.threshold
-        self.network.load_state_dict(learned)
-        return whole_way.threshold
+        learned = self.network.state_dict()
+        for name, weights in self._inherited.items():
+            learned[name].copy_(weights.lerp(learned[name], TEMPERED_SHARE))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lesionkit.data.cases import RatedCase
-from lesionkit.errors import InputError
+from lesionkit.errors import InputError, needing_photo
 from lesionkit.models.model import Model
 from lesionkit.parallel import each
 from lesionkit.regions import Region, Regions
@@ -57,7 +57,8 @@ def masks_from_rating(case: RatedCase, guide: Model, colour_weight: float) -> Re
 
 
 def _view(guide: Model, case: RatedCase) -> LeafView:
-    view = LeafView.of(guide, case.photo)
+    with needing_photo(case.photo.name):
+        view = LeafView.of(guide, case.photo)
     if not view.on_leaf.any():
         raise InputError(
             f"No leaf is found in {case.photo.name}, so its rating cannot be used. Take it out of the table."

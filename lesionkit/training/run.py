@@ -54,6 +54,8 @@ ADAPTING_DEFAULTS: dict[str, object] = {
     "learning_rate": 1e-3,
     "augmentation": "narrow",
 }
+# Masks that are made from ratings are guesses, and a longer run learns them by heart.
+STEPS_PER_RATING, MIN_RATING_STEPS = 10, 120
 
 
 def run(stated: Settings, out: Path, started: float) -> Card:
@@ -143,6 +145,8 @@ def _planned_job(stated: Settings, corpus: Corpus, base: Model | None, out: Path
     config = replace(config_of(*layers), backend=architecture.backend)
     if config.steps is not None:
         config = replace(config, minutes=asked.minutes)
+    elif adapting and all(isinstance(case, RatedCase) for case in corpus.train):
+        config = replace(config, steps=max(MIN_RATING_STEPS, STEPS_PER_RATING * len(corpus.train)))
 
     favour = {name_key(name): weight for name, weight in config.class_weights.items()}
     if unknown := favour.keys() - survey.photos_by_class.keys():

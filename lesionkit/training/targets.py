@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lesionkit.data.cases import Case, MaskedCase, RatedCase
-from lesionkit.errors import InputError, UnreadablePhotoError
+from lesionkit.errors import InputError, needing_photo
 from lesionkit.models.card import Card
 from lesionkit.models.model import Model
 from lesionkit.parallel import each
@@ -22,13 +22,11 @@ def examples_for(cases: Sequence[Case], card: Card, guide: Model | None) -> list
     colour_weight = best_colour_weight(guide, rated) if rated and guide else 0
 
     def example_for(case: Case) -> Example:
-        try:
+        with needing_photo(case.photo.name):
             if isinstance(case, MaskedCase):
                 return Example.of(case.photo, _from_masks(case, card, guide), card.design)
             assert guide
             return Example.of(case.photo, masks_from_rating(case, guide, colour_weight), card.design)
-        except UnreadablePhotoError as error:
-            raise InputError(f"{case.photo.name} cannot be read: {error}.") from error
 
     return list(each(example_for, cases, "Preparing"))
 
