@@ -20,6 +20,7 @@ CHANGES = {
     "turned a quarter": np.rot90,
     "halved in size": lambda pixels: cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA),
     "25% darker": lambda pixels: cv2.convertScaleAbs(pixels, alpha=0.75),
+    "under warm light": lambda pixels: (pixels * (1.1, 0.98, 0.72)).clip(0, 255).astype(np.uint8),
 }
 
 
@@ -62,10 +63,13 @@ def main(data: Path, model_folder: str | None) -> None:
     print(f"healthy beans under 0.5%: {sum(value is not None and value < 0.5 for value in healthy)} of {len(healthy)}")
 
     photos = [photo for scores in with_severity for photo in scores.photos]
-    measured = [photo for photo in photos if None not in (photo.severity_pct, photo.true_severity_pct)]
-    measured.sort(key=lambda photo: (bool(photo.flags), photo.doubt_pct), reverse=True)  # the report's order
-    errors, fifth = [abs(photo.severity_pct - photo.true_severity_pct) for photo in measured], len(measured) // 5
-    print(f"error of the most doubtful fifth: {fmean(errors[:fifth]):.2f}; of the rest: {fmean(errors[fifth:]):.2f}")
+    for name, group in [("all", photos), *zip(files[1:], (scores.photos for scores in with_severity), strict=True)]:
+        measured = [photo for photo in group if None not in (photo.severity_pct, photo.true_severity_pct)]
+        measured.sort(key=lambda photo: (bool(photo.flags), photo.doubt_pct), reverse=True)  # the report's order
+        errors, fifth = [abs(photo.severity_pct - photo.true_severity_pct) for photo in measured], len(measured) // 5
+        print(
+            f"{name}: the most doubtful fifth errs by {fmean(errors[:fifth]):.2f}, the rest {fmean(errors[fifth:]):.2f}"
+        )
     print(f"flagged: {sum(bool(photo.flags) for photo in photos)} of {len(photos)}")
 
     cases = [case for file in files[1:] for case in read_cases(data / file)]

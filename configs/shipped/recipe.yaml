@@ -2,7 +2,12 @@
 crop_px: 288
 teacher: {steps: 1250, batch_size: 64, learning_rate: 0.0015}
 student: {steps: 13000, batch_size: 96, learning_rate: 0.004}
-reading: {lesion_threshold: 0.45, min_lesion_score: 0.64, overview_weight: 0.25, redness_logits: 2.5}
+reading: # the card's settings
+  lesion_threshold: 0.45
+  min_lesion_score: 0.64
+  overview_weight: 0.25
+  redness_logits: 2.5
+  green_is_healthy: true
 val: [field/val.json, field/val-with-leaves.json, coffee/val.json] # scored at the end, and never learned from
 
 # Each source is a label file, a pattern of photos with no labels, or the composed photos.

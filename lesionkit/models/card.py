@@ -51,6 +51,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     min_lesion_score: float = 0  # a pixel model's mean over the lesion
     overview_weight: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0  # the first pass's say on lesions
     redness_logits: float = 0  # added for lesion where the leaf is more red than green
+    green_is_healthy: bool = False  # even where the network takes most of a green leaf for lesion
     unfamiliar_above: float | None = None
     counts_validated: bool = True  # ratings say nothing of counts
     training: dict[str, Any] = {}

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lesionkit.regions import Mask, Pixels, Region
+from lesionkit.geometry import connected_regions
+from lesionkit.regions import Box, Mask, Pixels, Region, Size, union
 
 MIN_PLANT_COLOURED_SHARE = 0.35
 CLEARLY_RED = 0.04  # in redness
+LARGE_SHARE_OF_LEAF, MOSTLY_GREEN_SHARE = 0.1, 0.65
 
 
 @dataclass(frozen=True)
@@ -42,3 +44,13 @@ def discolouring(pixels: Pixels, on_leaf: Mask) -> NDArray[np.float32]:
     ground = reds[::4, ::4][~on_leaf[::4, ::4]]
     cast = max(0, float(np.median(ground))) if ground.size else 0
     return np.asarray(on_leaf * ((reds - cast) / CLEARLY_RED).clip(0, 1), np.float32)
+
+
+def green_taken_for_lesion(pixels: Pixels, on_leaf: Mask, diseased: Mask) -> Mask:
+    """The fresh green within large lesions that are mostly that. Some labels outline the whole of a sick leaf."""
+    large = connected_regions("lesion", diseased, LARGE_SHARE_OF_LEAF * max(1, np.count_nonzero(on_leaf)))
+    if not large:
+        return np.zeros_like(diseased)
+    fresh = (redness(pixels) < -CLEARLY_RED) & (pixels[..., 1] > 1.45 * pixels[..., 2])  # mildew is paler
+    wrong = [lesion for lesion in large if fresh[lesion.box.slices][lesion.pixels].mean() > MOSTLY_GREEN_SHARE]
+    return fresh & union(wrong, Box(0, 0, *Size.of(diseased)))

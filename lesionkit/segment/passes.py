@@ -16,7 +16,7 @@ from lesionkit.data.photos import Photo
 from lesionkit.geometry import connected_regions, resize
 from lesionkit.models.card import Card, Design
 from lesionkit.regions import Box, Pixels, Size
-from lesionkit.segment.colour import discolouring
+from lesionkit.segment.colour import discolouring, green_taken_for_lesion
 
 # Pixels, with sides that are multiples of 32, to logits (classes, height / 2, width / 2) and an unfamiliarity.
 Network = Callable[[Pixels], tuple[NDArray[np.float32], float]]
@@ -30,6 +30,7 @@ MIN_LEAF_SHARE_OF_PHOTO = 0.001
 MIN_LEAF_SHARE_OF_LARGEST = 0.04
 MAX_WINDOW_SPANS = 2.5  # bounds the work on a thin leaf that lies across the photo
 MAX_CLOSE_LEAF_LOGIT = 4
+HEALTHY_LOGIT = -4
 MIN_INPUT_SIDE_PX = 192
 MIN_DECODED_PX, MAX_DECODED_PX = 600_000, 8_000_000
 
@@ -111,8 +112,11 @@ def _run(network: Network, card: Card, pixels: Pixels, scale: float) -> tuple[ND
     logits, unfamiliarity = network(widened(scaled))
     size, whole = Size.of(scaled).times(0.5), Size.of(logits[0])
     logits = logits[:, *Box((whole.width - size.width) // 2, (whole.height - size.height) // 2, *size).slices]
+    small, on_leaf = resize(scaled, size), logits[0] > 0
     if card.redness_logits:  # labels often leave yellowed tissue out, so the network is shy of it
-        logits[1:] += card.redness_logits * discolouring(resize(scaled, size), logits[0] > 0)
+        logits[1:] += card.redness_logits * discolouring(small, on_leaf)
+    if card.green_is_healthy:
+        logits[1:, green_taken_for_lesion(small, on_leaf, logits[1:].max(axis=0) > -1)] = HEALTHY_LOGIT
     return logits, unfamiliarity
 
 
