@@ -48,7 +48,7 @@ def discolouring(pixels: Pixels, on_leaf: Mask) -> NDArray[np.float32]:
 
 def green_taken_for_lesion(pixels: Pixels, on_leaf: Mask, diseased: Mask) -> Mask:
     """The fresh green within large lesions that are mostly that. Some labels outline the whole of a sick leaf."""
-    large = connected_regions("lesion", diseased, LARGE_SHARE_OF_LEAF * max(1, np.count_nonzero(on_leaf)))
+    large = connected_regions("lesion", diseased, LARGE_SHARE_OF_LEAF * max(1, int(on_leaf.sum())))
     if not large:
         return np.zeros_like(diseased)
     fresh = (redness(pixels) < -CLEARLY_RED) & (pixels[..., 1] > 1.45 * pixels[..., 2])  # mildew is paler
