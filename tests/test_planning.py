@@ -78,14 +78,14 @@ def test_check_photos_are_neither_learned_from_nor_scored(tmp_path):
     assert len(set.union(*parts)) == 100
 
 
-@pytest.mark.parametrize(("scores", "kept"), [([0.2, 0.7, 0.6, 0.5, 0.5], 40), ([0.2, 0.3, 0.51, 0.4, 0.5], 100)])
+@pytest.mark.parametrize(("scores", "kept"), [([0.2, 0.7, 0.6, 0.5, 0.5], 400), ([0.2, 0.3, 0.51, 0.4, 0.5], 1000)])
 def test_a_clearly_better_checkpoint_is_kept_across_a_kill(tmp_path, scores, kept):
     network = torch.nn.Linear(1, 1)
-    for steps in (range(1, 66), range(55, 101)):  # the second run starts from an earlier save
-        history = History(tmp_path, network, lambda: scores[int(network.bias.item()) // 20 - 1])
+    for steps in (range(1, 660), range(550, 1001)):  # the second run starts from an earlier save
+        history = History(tmp_path, network, lambda: scores[int(network.bias.item()) // 200 - 1])
         for step in steps:
             network.bias.data[:] = step
-            history.after_step(step, step / 100, loss=1)
+            history.after_step(step, step / 1000, loss=1)
     history.restore_best()
     assert network.bias.item() == kept
     assert [point.check_score for point in history.points if point.check_score] == scores

@@ -15,6 +15,7 @@ from lesionkit.training.weights import packed
 log = logging.getLogger(__name__)
 
 POINTS, CHECKS = 50, 5  # in a whole run
+MIN_STEPS_BETWEEN_CHECKS = 60  # on a slow machine, checks would otherwise take the time for learning
 # A few photos give a noisy score, and the last weights are usually the best, so earlier ones must win clearly.
 MIN_LEAD = 0.03
 
@@ -42,7 +43,9 @@ class History:
         if math.floor(progress * POINTS) == math.floor(last * POINTS):
             return
         point = Point(step, progress, fmean(self._losses))
-        if math.floor(progress * CHECKS) > math.floor(last * CHECKS):
+        checked_at = max((earlier.step for earlier in self.points if earlier.check_score is not None), default=0)
+        is_due = math.floor(progress * CHECKS) > math.floor(last * CHECKS)
+        if progress == 1 or (is_due and step - checked_at >= MIN_STEPS_BETWEEN_CHECKS):
             point.check_score = self._check()
         if point.check_score is not None:
             log.info("%3.0f%%  step %d  scores %.3f on the check photos", 100 * progress, step, point.check_score)
