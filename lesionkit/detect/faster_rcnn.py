@@ -13,7 +13,7 @@ from lesionkit.detect.instances import MIN_SCORE
 from lesionkit.models.card import Design
 
 POOLED_PX, MARGIN_SHARE = 5, 0.25
-ANCHORS_PER_LESION, PROPOSALS_PER_LESION = 8, 3
+ANCHORS_PER_LESION, PROPOSALS_PER_LESION = 32, 8  # as many as a trained network gives in a crowded photo
 MIN_PROPOSAL_SCORE = 0.2
 
 
