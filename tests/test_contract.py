@@ -25,8 +25,12 @@ RECIPES = {
     "mask-rcnn": {"arch": "mask-rcnn", "steps": 150},
     "faster-rcnn": {"arch": "faster-rcnn", "steps": 150},
     "ssd": {"arch": "ssd", "steps": 150},
-    "yolo": {"arch": "yolo", "steps": 150, "design": {"encoder": "mobilenetv4_conv_small"}},
-    "yolo-seg": {"arch": "yolo-seg", "steps": 150, "design": {"encoder": "mobilenetv4_conv_small"}},
+    "yolo": {"arch": "yolo", "steps": 150, "design": {"encoder": "mobilenetv4_conv_small", "head_channels": 40}},
+    "yolo-seg": {
+        "arch": "yolo-seg",
+        "steps": 150,
+        "design": {"encoder": "mobilenetv4_conv_small", "head_channels": 40},
+    },
     "faster-rcnn-detectron2": {"arch": "faster-rcnn", "backend": "detectron2", "steps": 150},
     "mask-rcnn-detectron2": {"arch": "mask-rcnn", "backend": "detectron2", "steps": 150},
 }

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_NETWORK = STOCK_NETWORKS[0]
 FINE_TUNING = {"learning_rate": 7e-4}  # a stock network is pretrained throughout, so it learns at an encoder's rate
+OVER_TIMM = {"head_channels": 64}  # YOLO11n's own width
 HUB_REPOSITORIES = {"yolo11": "Ultralytics/YOLO11", "yolov8": "Ultralytics/YOLOv8", "yolo26": "Ultralytics/YOLO26"}
 
 
@@ -27,7 +28,7 @@ class YoloTrainer(InstanceTrainer):
         design = {"encoder": _encoder(stated), "anchor_sizes_px": UNSET, "anchor_ratios": UNSET}
         if design["encoder"] in STOCK_NETWORKS:
             return unless_stated(FINE_TUNING, stated) | {"design": design | {"head_channels": UNSET}}
-        return {"design": design}
+        return {"design": design | unless_stated(OVER_TIMM, stated.get("design") or {})}
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
