@@ -17,6 +17,7 @@ LEAF_SPANS_PX, PHOTO_SPANS_PX = (224, 512), (256, 1536)
 MAX_ENLARGEMENT = 1.5
 CROPS_PX = (256, 512)
 ANCHOR_SIZES_PER_LEVEL = 2
+MIN_LARGEST_ANCHOR_PX = 128  # smaller ones would leave gaps on the coarsest level
 FINE_LEVEL_BELOW_PX = 16  # lesions this small need a level with a stride of 4, which narrower heads pay for
 MIN_MAX_COUNT, COUNT_HEADROOM = 1000, 3
 MAX_CLASS_WEIGHT = 4
@@ -39,7 +40,9 @@ def derived_settings(survey: Survey, output: Output, stated_span_px: int | None)
     span_px = stated_span_px or _rounded(wanted_px, PHOTO_SPANS_PX)
     smallest_px, largest_px = (span_px * survey.lesion_share(percentile) for percentile in (5, 98))
     levels, channels = (4, 40) if smallest_px < FINE_LEVEL_BELOW_PX else (3, 64)
-    sizes_px = np.geomspace(max(4, 0.9 * smallest_px), max(16, 1.1 * largest_px), levels * ANCHOR_SIZES_PER_LEVEL)
+    sizes_px = np.geomspace(
+        max(4, 0.9 * smallest_px), max(MIN_LARGEST_ANCHOR_PX, 1.1 * largest_px), levels * ANCHOR_SIZES_PER_LEVEL
+    )
     elongation = round(float(np.clip(survey.elongation(80), 1.3, 5)), 1)
     design = {
         "photo_span_px": span_px,
