@@ -187,6 +187,7 @@ def test_boxes_alone_train_a_detector_but_no_mask_model(tmp_path, capsys):
     (tmp_path / "tiny.yaml").write_text("{pretrained: false, crop_px: 64, design: {photo_span_px: 96}}")
     command = "train", tmp_path / "boxes.json", "--photos", EXAMPLE, "--steps", 2, "--config", tmp_path / "tiny.yaml"
     assert run(*command, "--arch", "ssd", "-o", tmp_path / "ssd") == 0
+    (tmp_path / "tiny.yaml").write_text("pretrained: false")
     for arch in ("mask-rcnn", "segnet"):
         assert run(*command, "--arch", arch, "-o", tmp_path / arch) == 2
         assert "a box is not an area" in capsys.readouterr().err
