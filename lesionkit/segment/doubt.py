@@ -39,7 +39,9 @@ def assess(look: Look, leaf_look: Look, card: Card, leaves: list[Region], photo_
     leaf_px = np.count_nonzero(on_leaf)
 
     threshold = level(card.lesion_threshold)
-    evidence = look.strongest(card.roles.lesion or card.class_names[-1:])[box.slices]
+    evidence = np.maximum.reduce(
+        [look.evidence[name][box.slices] for name in card.roles.lesion or card.class_names[-1:]]
+    )
     most, severity, least = (
         100 * np.count_nonzero((evidence > int(threshold + shift)) & on_leaf) / leaf_px
         for shift in (-MARGIN, 0, MARGIN)

@@ -4,9 +4,8 @@ Both scales follow from areas within the photo, so the answer does not depend on
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
 
 import cv2
 import numpy as np
@@ -43,10 +42,6 @@ class Look:
     evidence: dict[str, Evidence]
     overview_leaf: Evidence | None  # the first pass's opinion, at its own size
     unfamiliarity: float
-
-    def strongest(self, class_names: Sequence[str]) -> Evidence:
-        """At each pixel, the evidence for any of these classes."""
-        return reduce(np.maximum, (self.evidence[name] for name in class_names))
 
 
 def level(probability: float) -> float:

@@ -20,6 +20,7 @@ from lesionkit.models.runtime import OnnxNetwork
 from lesionkit.regions import Pixels, Size
 from lesionkit.roles import LEAF
 from lesionkit.segment.segnet import SegNet
+from lesionkit.training.foreign_weights import load_fitting
 
 MAX_EXPORT_ERROR = 0.002  # in probability
 
@@ -54,11 +55,8 @@ def packed(network: nn.Module) -> bytes:
 
 def inherit_matching(network: nn.Module, base_folder: Path, prefix: str = "") -> int:
     """Take another model's weights wherever name and shape are the same, and say how many tensors that was."""
-    own, theirs = network.state_dict(), read_weights(base_folder)
-    shared = {key: theirs[key] for key in own.keys() & theirs.keys() if own[key].shape == theirs[key].shape}
-    shared = {key: tensor for key, tensor in shared.items() if key.startswith(prefix)}
-    network.load_state_dict(shared, strict=False)
-    return len(shared)
+    offered = {key: tensor for key, tensor in read_weights(base_folder).items() if key.startswith(prefix)}
+    return len(network.state_dict()) - len(load_fitting(network, offered))
 
 
 def inherit(network: nn.Module, card: Card, base_folder: Path, base_card: Card) -> None:
