@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.models.detection.faster_rcnn import FasterRCNN, FastRCNNPredictor, TwoMLPHead
 from torchvision.models.detection.image_list import ImageList
+from torchvision.models.detection.rpn import concat_box_prediction_layers
 from torchvision.ops import MultiScaleRoIAlign
 
 from lesionkit.detect.detector import Features, PyramidDetector, Target, score_at
@@ -14,7 +15,7 @@ from lesionkit.models.card import Design
 
 POOLED_PX, MARGIN_SHARE = 5, 0.25
 ANCHORS_PER_LESION, PROPOSALS_PER_LESION = 32, 8  # as many as a trained network gives in a crowded photo
-MIN_PROPOSAL_SCORE = 0.2
+MIN_PROPOSAL_SCORE = 0.3
 
 
 class _PoolWithMargin(MultiScaleRoIAlign):  # type: ignore[misc]
@@ -61,16 +62,33 @@ class FasterRcnn(PyramidDetector):
         return {**proposing, **self.roi_heads(features, proposals, images.image_sizes, targets)[1]}
 
     def detect(self, images: ImageList, features: Features) -> tuple[Tensor, ...]:
-        self.rpn.score_thresh = MIN_PROPOSAL_SCORE  # so that the work follows the number of lesions, not the limit
-        [proposals], _ = self.rpn(images, features)
-        by_level = [score_at(own.sigmoid(), self.rpn.pre_nms_top_n()) for own in self.rpn.head([*features.values()])[0]]
-        cut_scores = [
-            (torch.stack(by_level).max() >= MIN_PROPOSAL_SCORE).float(),  # a lost proposal could have scored anything
-            score_at(torch.ones_like(proposals[:, 0]), self.rpn.post_nms_top_n()),
-        ]
-        # The heads cannot run in ONNX on no proposals at all, so they always get one in the corner.
-        proposals = torch.cat([proposals, proposals.new_tensor([[0, 0, 1, 1]])])
-        [found], _ = self.roi_heads(features, [proposals], images.image_sizes)
-        masks = [found["masks"][:, 0]] if "masks" in found else []
-        cut_score = torch.stack([*cut_scores, score_at(found["scores"], self.max_count)]).max()
-        return found["boxes"], found["scores"], found["labels"] - 1, cut_score, *masks
+        heads, sizes = self.roi_heads, images.image_sizes
+        proposals, objectness, proposals_cut = self._propose(images, features)
+        logits, shifts = heads.box_predictor(heads.box_head(heads.box_roi_pool(features, [proposals], sizes)))
+        # The second stage learns from the best proposals only, and is a poor judge of the others, so both have a say.
+        chances = logits.softmax(1)[:, 1:] * objectness[:, None]
+        logits = torch.cat([1 - chances.sum(1, keepdim=True), chances], 1).clamp(min=1e-9).log()
+        [boxes], [scores], [labels] = heads.postprocess_detections(logits, shifts, [proposals], sizes)
+        cut_score = torch.maximum(proposals_cut, score_at(scores, self.max_count))
+        return boxes, scores, labels - 1, cut_score, *self._masks(images, features, boxes, labels)
+
+    def _propose(self, images: ImageList, features: Features) -> tuple[Tensor, Tensor, Tensor]:
+        """Boxes, their objectness, and the best objectness that a limit on their number may have cut off."""
+        rpn, maps = self.rpn, [*features.values()]
+        rpn.score_thresh = MIN_PROPOSAL_SCORE  # so that the work follows the number of lesions, not the limit
+        by_level, shifts = rpn.head(maps)
+        logits, shifts = concat_box_prediction_layers(by_level, shifts)
+        boxes = rpn.box_coder.decode(shifts, self.anchors(images, maps)).view(1, -1, 4)
+        counts = [own.shape[1] * own.shape[2] * own.shape[3] for own in by_level]
+        [boxes], [scores] = rpn.filter_proposals(boxes, logits, images.image_sizes, counts)
+        cut_before = torch.stack([score_at(own.sigmoid(), rpn.pre_nms_top_n()) for own in by_level]).max()
+        cut = torch.maximum(cut_before * (cut_before >= MIN_PROPOSAL_SCORE), score_at(scores, rpn.post_nms_top_n()))
+        return with_spare_box(boxes), torch.cat([scores, scores.new_zeros(1)]), cut
+
+    def _masks(self, images: ImageList, features: Features, boxes: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
+        return ()
+
+
+def with_spare_box(boxes: Tensor) -> Tensor:
+    """The heads cannot run in ONNX on no boxes at all, so they always get one in the corner."""
+    return torch.cat([boxes, boxes.new_tensor([[0, 0, 1, 1]])])

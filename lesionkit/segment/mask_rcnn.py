@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredictor
+from torchvision.models.detection.roi_heads import maskrcnn_inference
 from torchvision.ops import MultiScaleRoIAlign
 
 from lesionkit.detect.detector import Features, Target
-from lesionkit.detect.faster_rcnn import FasterRcnn
+from lesionkit.detect.faster_rcnn import FasterRcnn, with_spare_box
 from lesionkit.models.card import Design
 
 POOLED_PX = 14  # the masks have twice as many
@@ -25,6 +26,12 @@ class MaskRcnn(FasterRcnn):
 
     def losses(self, images: ImageList, features: Features, targets: Sequence[Target]) -> dict[str, Tensor]:
         return super().losses(images, features, [target | {"masks": at_corners(target["masks"])} for target in targets])
+
+    def _masks(self, images: ImageList, features: Features, boxes: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
+        heads = self.roi_heads
+        pooled = heads.mask_roi_pool(features, [with_spare_box(boxes)], images.image_sizes)
+        [chances] = maskrcnn_inference(heads.mask_predictor(heads.mask_head(pooled))[:-1], [labels])
+        return (chances[:, 0],)
 
 
 def at_corners(masks: Tensor) -> Tensor:
