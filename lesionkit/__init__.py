@@ -10,6 +10,8 @@ __version__ = "0.1.0"
 os.environ.update(ORT_DISABLE_TELEMETRY="1", NO_ALBUMENTATIONS_UPDATE="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 if TYPE_CHECKING:
+    from lesionkit.curation.check import check_labels as check_labels
+    from lesionkit.curation.convert import convert_labels as convert_labels
     from lesionkit.detect.command import detect_lesions as detect_lesions
     from lesionkit.errors import InputError as InputError
     from lesionkit.evaluation.command import evaluate_model as evaluate_model
@@ -25,6 +27,8 @@ _HOMES = {
     "InputError": "errors",
     "Region": "regions",
     "Regions": "regions",
+    "check_labels": "curation.check",
+    "convert_labels": "curation.convert",
     "detect_lesions": "detect.command",
     "evaluate_model": "evaluation.command",
     "load_model": "models.model",

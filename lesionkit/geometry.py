@@ -1,4 +1,4 @@
-"""Operations on masks: splitting, resizing and outlining."""
+"""Operations on masks: splitting, resizing, turning and outlining."""
 
 from dataclasses import replace
 from typing import Any, TypeVar, cast
@@ -12,6 +12,9 @@ from lesionkit.regions import Box, Mask, Region, Regions, Size
 Image = TypeVar("Image", bound=NDArray[Any])
 Ring = NDArray[np.int32]  # (corners, 2): x, y
 
+# By EXIF orientation: whether to swap the axes, and then the step across and the step down.
+_TURNS = {n: (n > 4, -1 if n in (2, 3, 6, 7) else 1, -1 if n in (3, 4, 7, 8) else 1) for n in range(1, 9)}
+
 
 def resize(image: Image, size: Size) -> Image:
     """Resize without aliasing. Halving first is several times as fast as one large area step."""
@@ -19,6 +22,23 @@ def resize(image: Image, size: Size) -> Image:
     while result.shape[1] >= 2 * size.width and result.shape[0] >= 2 * size.height:
         result = cv2.resize(result, (result.shape[1] // 2, result.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
     return cast(Image, cv2.resize(result, size, interpolation=cv2.INTER_LINEAR))
+
+
+def upright(image: Image, orientation: int) -> Image:
+    """Undo an EXIF orientation."""
+    swap, across, down = _TURNS[orientation]
+    return cast(Image, np.ascontiguousarray((image.swapaxes(0, 1) if swap else image)[::down, ::across]))
+
+
+def turned(region: Region, stored: Size, orientation: int) -> Region:
+    """A region of a photo as it is stored, on that photo once it is upright."""
+    if orientation == 1:
+        return region
+    (swap, across, down), (x, y, width, height), size = _TURNS[orientation], region.box, stored
+    if swap:
+        x, y, width, height, size = y, x, height, width, size.swapped()
+    box = Box(x if across > 0 else size.width - x - width, y if down > 0 else size.height - y - height, width, height)
+    return replace(region, box=box, mask=None if region.mask is None else upright(region.mask, orientation))
 
 
 def connected_regions(class_name: str, mask: Mask, min_area_px: float = 1) -> list[Region]:

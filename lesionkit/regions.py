@@ -1,7 +1,7 @@
 """The value in the middle: what every model and label file says about a photo."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,6 +23,9 @@ class Size(NamedTuple):
     @property
     def area_px(self) -> int:
         return self.width * self.height
+
+    def swapped(self) -> "Size":
+        return Size(self.height, self.width)
 
     def times(self, factor: float) -> "Size":
         return Size(max(1, round(self.width * factor)), max(1, round(self.height * factor)))
@@ -136,6 +139,9 @@ class Region:
     @property
     def is_outlined(self) -> bool:
         return self.mask is not None and self.area_px > 0
+
+    def moved(self, across_px: int, down_px: int) -> "Region":
+        return replace(self, box=Box(self.box.x + across_px, self.box.y + down_px, *self.box.size))
 
     def overlap_px(self, other: "Region") -> int:
         shared = self.box.overlap(other.box)

@@ -1,3 +1,4 @@
+import logging
 import shutil
 
 import pytest
@@ -7,6 +8,13 @@ from tests.support import EXAMPLE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def plain_logging():
+    """The command line takes over the logger, which would hide later tests' messages from `caplog`."""
+    log = logging.getLogger("lesionkit")
+    log.handlers, log.propagate = [], True
 
 
 @pytest.fixture

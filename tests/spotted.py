@@ -5,7 +5,7 @@ import numpy as np
 from PIL import Image
 
 from lesionkit.data.cases import read_cases
-from lesionkit.data.coco import CocoWriter, annotations_of
+from lesionkit.data.labels.coco import CocoWriter, annotations_of
 from lesionkit.geometry import rescale, resize
 from lesionkit.regions import Box, Region, Regions, Size, union
 from tests.support import EXAMPLE, disc

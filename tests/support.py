@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from lesionkit import measure_severity
 from lesionkit.cli.main import main
 from lesionkit.regions import Box, Region
 
@@ -25,6 +26,19 @@ def run(*arguments):
 def read_csv(path):
     with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def measured(labels, **options):
+    [row] = measure_severity(labels=labels, **options).photos
+    return row["leaf_area_px"], row["lesion_area_px"], row["lesion_count"], row["severity_pct"]
+
+
+def write_files(folder, files):
+    """Each is text or a picture."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content, "utf-8") if isinstance(content, str) else content.save(folder / name)
+    return folder
 
 
 def block(name, x, y, width, height):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from lesionkit.data.coco import annotations_of
+from lesionkit.data.labels.coco import annotations_of
 from lesionkit.evaluation.detection import Matches, class_scores, confusion_matrix, mean_of_known
 from lesionkit.regions import Box, Region, Regions, Size
 from tests.support import block

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from pycocotools import mask as coco_mask
 
-from lesionkit.data import segmentation
+from lesionkit.data.labels import raster
 from lesionkit.geometry import connected_regions, rescale
 from lesionkit.regions import Box, Region, Regions, Size, union
 from lesionkit.severity.shape import shape_of
@@ -25,7 +25,7 @@ def decoded_by_pycocotools(shape, size):
 @given(masks)
 def test_exported_outlines_give_pycocotools_the_same_pixels(mask):
     size = Size.of(mask)
-    shape = segmentation.to_segmentation(Region.from_mask("lesion", mask), size)
+    shape = raster.to_segmentation(Region.from_mask("lesion", mask), size)
     assert np.array_equal(decoded_by_pycocotools(shape, size), mask)
 
 
@@ -33,15 +33,15 @@ def test_exported_outlines_give_pycocotools_the_same_pixels(mask):
 def test_run_lengths_match_pycocotools_both_ways(mask, margin):
     mask = np.pad(mask, ((0, margin % 50), (margin, 0)))
     size, expected = Size.of(mask), coco_mask.encode(np.asfortranarray(mask))["counts"].decode()
-    region = segmentation.from_runs("lesion", expected, size)
+    region = raster.from_runs("lesion", expected, size)
     assert np.array_equal(union([region], Box(0, 0, *size)), mask)
-    assert segmentation.to_runs(region, size)["counts"] == expected
+    assert raster.to_runs(region, size)["counts"] == expected
 
 
 @given(st.lists(st.tuples(st.integers(-40, 400), st.integers(-40, 400)), min_size=3, max_size=8))
 def test_cropped_polygons_match_pycocotools_on_the_whole_photo(points):
     polygon, size = [value / 8 + 0.01 for point in points for value in point], Size(40, 30)
-    region = segmentation.from_polygons("lesion", [polygon], size)
+    region = raster.from_polygons("lesion", [polygon], size)
     found = union([region] if region else [], Box(0, 0, *size))
     assert np.array_equal(found, decoded_by_pycocotools([polygon], size))
 

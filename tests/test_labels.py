@@ -7,13 +7,8 @@ from hypothesis import strategies as st
 
 from lesionkit import InputError, measure_severity
 from lesionkit.data.cases import read_cases
-from lesionkit.data.coco import read_coco
-from tests.support import EXAMPLE, LEAF, SHARED, SPOT, needs_shared, rectangle, write_labels
-
-
-def measured(labels, **options):
-    [row] = measure_severity(labels=labels, **options).photos
-    return row["leaf_area_px"], row["lesion_area_px"], row["lesion_count"], row["severity_pct"]
+from lesionkit.data.labels.formats import read_labels
+from tests.support import EXAMPLE, LEAF, SHARED, SPOT, measured, needs_shared, rectangle, write_labels
 
 
 def with_text_ids(content):
@@ -37,6 +32,11 @@ def with_roboflows_parent_class(content):
         lambda content: content["images"][0].update(file_name="..\\..\\upload\\7\\A.PNG", width=None, height=None),
         lambda content: content["categories"][0].update(name=" Leaf "),
         lambda content: content["annotations"][1].update(iscrowd=1),
+        lambda content: content["images"].append(content["images"][0] | {}),
+        lambda content: content["images"][0].update(width="200", height=100.0, id="1"),
+        lambda content: [content["categories"][1].update(id=0), content["annotations"][1].update(category_id=0)],
+        lambda content: content["annotations"][1].update(segmentation=[[10, 10], [30, 10], [30, 20], [10, 20]]),
+        lambda content: content["annotations"][1].update(segmentation=[list(map(str, SPOT[1][0]))]),
         lambda content: content["annotations"][1].update(segmentation=SPOT[1][0]),
         lambda content: content["annotations"][1].update(segmentation=[[1, 1, 5, 5], *SPOT[1]]),
         lambda content: content["annotations"][0].update(
@@ -46,6 +46,18 @@ def with_roboflows_parent_class(content):
 )
 def test_labels_as_tools_write_them_give_the_exact_areas(tmp_path, edit):
     assert measured(write_labels(tmp_path, {"a.png": [LEAF, SPOT]}, edit=edit)) == (10_000, 200, 1, 2)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_changes_nothing(tmp_path, encoding):
+    labels = write_labels(tmp_path, {"é?w=300&h=200.png": [LEAF, SPOT]})
+    labels.write_text(json.dumps(json.loads(labels.read_text()), ensure_ascii=False), encoding)
+    assert measured(labels) == measured(tmp_path) == (10_000, 200, 1, 2)
+
+
+def test_a_self_crossing_polygon_keeps_both_its_halves(tmp_path):
+    bow_tie = ("lesion", [[0, 0, 40, 40, 40, 0, 0, 40]])
+    assert measured(write_labels(tmp_path, {"a.png": [LEAF, bow_tie]}))[1:3] == (pytest.approx(800, rel=0.01), 1)
 
 
 @pytest.mark.parametrize("healthy_width", [75, 78, 74])
@@ -177,6 +189,18 @@ def test_faulty_ratings_name_their_cause(tmp_path, row, cause):
         read_cases(tmp_path / "ratings.csv")
 
 
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [("cp1252", "feuille été"), ("cp1252", "Blätter groß"), ("cp1251", "лист пшеницы"), ("gbk", "小麦叶片")],
+)
+def test_ratings_in_the_systems_own_encoding(tmp_path, encoding, name):
+    write_labels(tmp_path, {f"{name} {number}.png": [] for number in range(3)})
+    rows = "".join(f"{name} {number}.png;{number},5\r\n" for number in range(3))
+    (tmp_path / "ratings.csv").write_bytes(f"sep=;\r\nPhoto;Severity (%)\r\n{rows}".encode(encoding))
+    cases = read_cases(tmp_path / "ratings.csv")
+    assert [(case.photo.exists, case.severity_pct) for case in cases] == [(True, 0.5), (True, 1.5), (True, 2.5)]
+
+
 def test_workbook_cells_formatted_as_percentages_are_not_read_as_fractions(tmp_path):
     write_labels(tmp_path, {"a.png": [], "b.png": []})
     workbook = openpyxl.Workbook()
@@ -193,4 +217,4 @@ def test_real_masks_have_the_area_that_pycocotools_counts():
 
     path = SHARED / "data/field/val.json"
     expected = [int(coco_mask.area(entry["segmentation"])) for entry in json.loads(path.read_text())["annotations"]]
-    assert [region.area_px for entry in read_coco(path).photos for region in entry.regions().items] == expected
+    assert [region.area_px for entry in read_labels(path).photos for region in entry.regions().items] == expected

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from lesionkit.data.coco import LabelledPhoto, read_coco
+from lesionkit.data.labels.formats import read_labels
+from lesionkit.data.labels.label_set import LabelledPhoto
 from lesionkit.data.photos import Photo
 from lesionkit.geometry import connected_regions
 from lesionkit.models.card import Card, Design
@@ -45,7 +46,7 @@ class Composed:
 
 def photos_of(source: str) -> list[LabelledPhoto | Photo]:
     if source.endswith(".json"):
-        return read_coco(Path(source), DATA if source.startswith("work") else None).photos
+        return read_labels(Path(source), DATA if source.startswith("work") else None).photos
     return [Photo(path.name, path) for path in sorted(Path().glob(source))] if source.endswith(".jpg") else []
 
 

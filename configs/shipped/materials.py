@@ -7,7 +7,8 @@ import numpy as np
 
 from datasets.drawing.leaves import Cutout, turned
 from datasets.drawing.textures import Random, blend, blur, log_uniform, pick
-from lesionkit.data.coco import LabelledPhoto, read_coco
+from lesionkit.data.labels.formats import read_labels
+from lesionkit.data.labels.label_set import LabelledPhoto
 from lesionkit.geometry import resize
 from lesionkit.regions import Box, Size, union
 
@@ -17,11 +18,11 @@ MAX_GRAFTS_PER_PHOTO = 12
 
 class Materials:
     def __init__(self, data: Path, work: Path) -> None:
-        self.coffee = read_coco(data / "coffee/train.json").photos
+        self.coffee = read_labels(data / "coffee/train.json").photos
         sick, healthy, mosaic, others = (
-            read_coco(work / f"{name}.json", data).photos for name in ("field", "healthy", "mosaic", "outlined")
+            read_labels(work / f"{name}.json", data).photos for name in ("field", "healthy", "mosaic", "outlined")
         )
-        sick += read_coco(work / "grape.json", data).photos
+        sick += read_labels(work / "grape.json", data).photos
         self.outdoors, self.growing = [*healthy, *mosaic, *others], healthy
         self.sick, self.healthy, self.mosaic = (list(filter(_is_whole, group)) for group in (sick, healthy, mosaic))
         self.blades = [entry for entry in healthy if "sugarcane" in entry.photo.name]

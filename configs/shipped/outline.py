@@ -12,7 +12,8 @@ import torch
 from tqdm import tqdm
 
 from configs.shipped.picker import Item, Picker
-from lesionkit.data.coco import CocoWriter, annotations_of, read_coco
+from lesionkit.data.labels.coco import CocoWriter, annotations_of
+from lesionkit.data.labels.formats import read_labels
 from lesionkit.data.photos import Photo
 from lesionkit.geometry import connected_regions, resize
 from lesionkit.regions import Box, Regions, Size, union
@@ -34,7 +35,7 @@ def tidy(leaf: np.ndarray) -> np.ndarray:
 
 def labelled(data: Path, file: str, leaf: str | None, lesion: str | None, prefix: str = "") -> dict[str, Item]:
     items = {}
-    for entry in read_coco(data / file).photos:
+    for entry in read_labels(data / file).photos:
         if Path(entry.photo.name).name.startswith(prefix):
             regions = entry.regions()
             masks = [union(regions.of([name]), regions.frame) if name else None for name in (leaf, lesion)]

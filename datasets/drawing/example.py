@@ -13,7 +13,7 @@ from PIL import Image
 from datasets.drawing import backgrounds, symptoms
 from datasets.drawing.leaves import draw_leaf, turned
 from datasets.drawing.scene import Scene
-from lesionkit.data.coco import CocoWriter, annotations_of
+from lesionkit.data.labels.coco import CocoWriter, annotations_of
 from lesionkit.regions import Size
 
 SIZE = Size(800, 600)

@@ -5,7 +5,7 @@ import argparse
 from lesionkit import __version__, architectures
 
 PHOTOS_HELP = "photos, or folders to search in depth"
-DATA_HELP = "a COCO file, or a table with the columns photo and severity_pct"
+DATA_HELP = "labels (COCO, YOLO, Pascal VOC, LabelMe or PNG masks), or a table of photo and severity_pct"
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -25,7 +25,7 @@ def build_parser() -> argparse.ArgumentParser:
     severity = command("severity", "Measure lesion area, count, severity and stage, and write a report.", "report")
     severity.add_argument("photos", nargs="*", metavar="PHOTOS", help=PHOTOS_HELP)
     _add_model(severity)
-    severity.add_argument("--labels", metavar="DATA", help="measure the masks in a COCO file, with no model")
+    severity.add_argument("--labels", metavar="DATA", help="measure these labels, with no model")
     severity.add_argument(
         "--scale", metavar="S", help="the scale of stages, such as horsfall-barratt (default: stages)"
     )
@@ -65,6 +65,15 @@ def build_parser() -> argparse.ArgumentParser:
         "--model", dest="models", action="append", metavar="M", help="a model folder; may be repeated"
     )
     _add_label_options(evaluate)
+
+    check = command("check", "Find faulty labels, unlabelled photos, and near copies across splits.", "check")
+    check.add_argument("data", nargs="+", metavar="DATA", help=f"{DATA_HELP}; several are splits of one set")
+    _add_photo_folder(check)
+
+    convert = command("convert", "Write labels in another format, with copies of their photos.", "converted")
+    convert.add_argument("data", metavar="DATA", help="labels: COCO, YOLO, Pascal VOC, LabelMe or PNG masks")
+    convert.add_argument("--to", required=True, metavar="FORMAT", help="coco, yolo or masks")
+    _add_label_options(convert, roles=("leaf",))
     return parser
 
 
@@ -72,14 +81,21 @@ def _add_model(command: argparse.ArgumentParser) -> None:
     command.add_argument("--model", metavar="M", help="a model folder (default: the shipped model)")
 
 
-def _add_label_options(command: argparse.ArgumentParser) -> None:
+def _add_photo_folder(command: argparse.ArgumentParser) -> None:
     command.add_argument("--photos", dest="photo_folder", metavar="FOLDER", help="where the labelled photos are")
-    for role, meaning in (("lesion", "disease, or `all`"), ("leaf", "leaf")):
+
+
+def _add_label_options(command: argparse.ArgumentParser, roles: tuple[str, ...] = ("lesion", "leaf")) -> None:
+    _add_photo_folder(command)
+    command.add_argument(
+        "--unlabelled", choices=("healthy", "skip"), help="take all photos without labels as healthy, or leave all out"
+    )
+    for role in roles:
         command.add_argument(
             f"--{role}-class",
             dest=f"{role}_classes",
             nargs="+",
             action="extend",
             metavar="NAME",
-            help=f"the classes that are {meaning}",
+            help=f"the classes that are {'leaf' if role == 'leaf' else 'disease, or `all`'}",
         )

@@ -16,6 +16,8 @@ FUNCTIONS = {
     "segment": "segment_photos",
     "train": "train_model",
     "evaluate": "evaluate_model",
+    "check": "check_labels",
+    "convert": "convert_labels",
 }
 
 
@@ -27,9 +29,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"lesionkit: {error}", file=sys.stderr)
         return REFUSED
+    except MemoryError:
+        print("lesionkit: The computer ran out of memory. Close other programs, or give less at once.", file=sys.stderr)
+        return REFUSED
     except KeyboardInterrupt:
         return INTERRUPTED
-    return SOME_UNREADABLE if getattr(result, "unreadable", None) else DONE
+    return SOME_UNREADABLE if getattr(result, "unreadable", None) or getattr(result, "stopping", None) else DONE
 
 
 def _show_progress() -> None:
@@ -40,4 +45,5 @@ def _show_progress() -> None:
     log = logging.getLogger("lesionkit")
     log.handlers, log.propagate = [news, warnings], False
     log.setLevel(logging.INFO)
+    logging.raiseExceptions = False  # the output may be piped to a program that has stopped reading
     logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier that an encoder does without

@@ -1,5 +1,6 @@
 """Output folders. Results are built aside and then moved in, and only files that we wrote are ever replaced."""
 
+import errno
 import logging
 import shutil
 import zlib
@@ -17,7 +18,9 @@ log = logging.getLogger(__name__)
 
 MAX_NAME_BYTES = 255
 STATE_FOLDER = ".lesionkit"  # marks a folder as ours, and holds the list of our files and unfinished work
+UNFINISHED_FOLDER = "unfinished"  # within that
 FORMAT_VERSION = 1
+NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
@@ -46,11 +49,22 @@ def output_folder(folder: Path, command: str, inputs: Iterable[Path] = ()) -> It
             try:
                 yield staging
                 _move_in(staging, folder, command, owned)
+                shutil.rmtree(state / UNFINISHED_FOLDER, ignore_errors=True)
+            except OSError as error:
+                if error.errno not in NO_ROOM:
+                    raise
+                advice = "Free some space and run the same command again: finished work is kept."
+                raise InputError(f"There is no room for the results in {folder}. {advice}") from error
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
     finally:
         if {path.name for path in state.iterdir()} <= {"lock"}:  # a first run that came to nothing leaves no mark
             shutil.rmtree(state)
+
+
+def is_ours(folder: Path) -> bool:
+    """A copy of our results may have lost its hidden folder."""
+    return (folder / STATE_FOLDER).exists() or ((folder / "run.json").exists() and (folder / "overlays").is_dir())
 
 
 def photo_path(folder: Path, photo_name: str, suffix: str) -> Path:

@@ -10,8 +10,8 @@ from lesionkit.models.card import SHIPPED_FOLDER
 from lesionkit.models.model import Model
 from lesionkit.models.provenance import digest, read_digests
 from lesionkit.parallel import each
-from lesionkit.report.run_record import counted
 from lesionkit.severity.flags import Flag
+from lesionkit.wording import counted
 
 MAX_TIMED_PHOTOS = 32
 
@@ -44,16 +44,17 @@ def assess(name: str, model: Model, cases: list[Case]) -> ModelScores:
     if model.roles.lesion is None or (isinstance(cases[0], MaskedCase) and cases[0].roles.lesion is None):
         cautions.append("Several classes could be disease, so severity is not scored. Name them with --lesion-class.")
     if isinstance(cases[0], MaskedCase):
-        cautions += _label_cautions(cases[0], model)
+        cautions += _label_cautions([case for case in cases if isinstance(case, MaskedCase)], model)
     return ModelScores(name, scores, cautions, _photos_per_second(model, readable))
 
 
-def _label_cautions(case: MaskedCase, model: Model) -> list[str]:
-    true_names, own_names = scored_names(case.roles, model.roles)
+def _label_cautions(cases: list[MaskedCase], model: Model) -> list[str]:
+    true_names, own_names = scored_names(cases[0].roles, model.roles)
     cautions = []
-    if case.only_boxes:
-        cautions.append("Some labels are only boxes, and a box is not an area, so masks and severity are not scored.")
-    elif model.card.output == "boxes":
+    if boxed_count := sum(case.only_boxes for case in cases):
+        where = counted(boxed_count, "photo")
+        cautions.append(f"A box is not an area, so masks and severity are not scored in {where} with only boxes.")
+    if boxed_count < len(cases) and model.card.output == "boxes":
         cautions.append("The model finds only boxes. Its IoU and severity are of the shipped model's outlines in them.")
     if unknown := [name for name, scored_as in true_names.items() if scored_as not in own_names.values()]:
         cautions.append(f"The model does not know {', '.join(unknown)}, so all of those count as missed.")

@@ -3,20 +3,23 @@
 import logging
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from lesionkit.data.cases import read_cases
+from lesionkit.data.cases import Case, read_cases
 from lesionkit.data.finding import PathLike
 from lesionkit.data.output import output_folder
+from lesionkit.errors import UnreadablePhotoError
 from lesionkit.evaluation.assessment import ModelScores, assess
 from lesionkit.evaluation.page import write_evaluation_page
 from lesionkit.evaluation.wording import describe
 from lesionkit.models.model import Model, ModelLike, load_model
-from lesionkit.report.run_record import counted, warn_of_left_out
+from lesionkit.models.provenance import digest, read_digests
+from lesionkit.report.run_record import warn_of_left_out
+from lesionkit.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -40,12 +43,14 @@ def evaluate_model(
     photo_folder: PathLike | None = None,
     leaf_classes: Sequence[str] = (),
     lesion_classes: Sequence[str] = (),
+    unlabelled: str | None = None,
 ) -> Evaluation:
-    """Score one model or several against a COCO file or a ratings table. With `out`, also write a report there."""
-    cases = read_cases(data, photo_folder, leaf_classes, lesion_classes)
+    """Score one model or several against labels or a ratings table. With `out`, also write a report there."""
+    cases = read_cases(data, photo_folder, leaf_classes, lesion_classes, unlabelled)
     listed = [models] if models is None or isinstance(models, str | os.PathLike | Model) else models
     loaded = [load_model(model) for model in listed or [None]]
     loaded = [model.with_lesion_classes(lesion_classes) if model.roles.lesion is None else model for model in loaded]
+    cases = _without_learned_split(cases, loaded)
     with output_folder(Path(out), "evaluate", [Path(data)]) if out else nullcontext() as folder:
         entries = [assess(name, model, cases) for name, model in zip(_names(loaded), loaded, strict=True)]
         if folder:
@@ -60,6 +65,17 @@ def evaluate_model(
     if out:
         log.info("Open %s", Path(out, "report.html"))
     return evaluation
+
+
+def _without_learned_split(cases: list[Case], models: list[Model]) -> list[Case]:
+    """A whole data set may be given, with the split that a model learned from."""
+    learned = {key for model in models if model.folder for key in read_digests(model.folder)}
+    for case in cases:
+        with suppress(UnreadablePhotoError):
+            if case.split == "train" and digest(case.photo) in learned:
+                log.info("The training split is not scored, since a model learned from it.")
+                return [case for case in cases if case.split != "train"]
+    return cases
 
 
 def _names(models: list[Model]) -> list[str]:

@@ -80,9 +80,10 @@ def class_scores(photos: Sequence[Matches]) -> dict[str, ClassScores]:
 def precision_curves(photos: Sequence[Matches], class_name: str, by_mask: bool) -> NDArray[np.float64] | None:
     """COCO's interpolated precision, shaped (IoU thresholds, recalls)."""
     hits = [photo.hits[class_name] for photo in photos if class_name in photo.hits]
+    hits = [entry for entry in hits if entry.by_mask is not None or not by_mask]
     tables = [table for entry in hits if (table := entry.by_mask if by_mask else entry.by_box) is not None]
     true_count = sum(entry.true_count for entry in hits)
-    if not true_count or len(tables) < len(hits):
+    if not true_count:
         return None
     order = np.argsort(-np.concatenate([entry.scores for entry in hits]), kind="stable")
     curves = []

@@ -4,24 +4,26 @@ import logging
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lesionkit.data.coco import CocoWriter, annotations_of
 from lesionkit.data.finding import PathLike, Photos, find_photos
+from lesionkit.data.labels.coco import CocoWriter, annotations_of
 from lesionkit.data.output import output_folder
 from lesionkit.data.photos import Photo
+from lesionkit.data.progress import each_photo
 from lesionkit.errors import UnreadablePhotoError
 from lesionkit.geometry import rescale
 from lesionkit.models.model import Model
-from lesionkit.parallel import each
-from lesionkit.regions import Regions
+from lesionkit.regions import Regions, Size
 from lesionkit.report.pictures import Picture
-from lesionkit.report.run_record import counted, warn_of_gaps, warn_of_left_out, write_run_record
+from lesionkit.report.run_record import warn_of_gaps, warn_of_left_out, write_run_record
 from lesionkit.report.tables import Table, write_csv
 from lesionkit.roles import LEAF
 from lesionkit.severity.measure import place, reading_order
 from lesionkit.severity.rows import LESION_COLUMNS, NO_LEAF, OK, UNREADABLE, Row, lesion_row
+from lesionkit.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -46,24 +48,27 @@ class Job:
 class _Outcome:
     row: Row
     lesions: list[Row] = field(default_factory=list)
-    regions: Regions | None = None
+    size: Size | None = None
     annotations: list[dict[str, Any]] = field(default_factory=list)
 
 
 def run_batch(job: Job, model: Model, photos: Photos, out: PathLike | None) -> RegionsResult:
     found, result, rows = find_photos(photos), RegionsResult(), []
+    kept_regions: dict[str, Regions] = {}
     writer = CocoWriter(job.class_names, f"Model-labelled by lesionkit {job.command}, with the model '{model.name}'")
     with output_folder(Path(out), job.command, found.paths) if out else nullcontext() as folder:
-        for outcome in each(lambda photo: _process(job, model, photo, folder), found.photos, "Looking"):
+        work = partial(_process, job, model, kept_regions)
+        settings = job.command, job.min_score, model.card, model.facts
+        for outcome in each_photo(work, _Outcome, found.photos, lambda photo: settings, folder, "Looking"):
             name = str(outcome.row["photo"])
             rows.append(outcome.row)
             result.lesions += outcome.lesions
-            if outcome.regions is None:
+            if outcome.size is None:
                 result.unreadable[name] = str(outcome.row["problem"])
             elif folder:
-                writer.add(name, outcome.regions.size, outcome.annotations)
+                writer.add(name, outcome.size, outcome.annotations)
             else:
-                result.regions[name] = outcome.regions
+                result.regions[name] = kept_regions.pop(name)
         if folder:
             writer.write(folder / "annotations.json")
             write_csv(folder / "photos.csv", Table(("photo", "status", "lesion_count", "flags", "problem"), rows))
@@ -77,7 +82,7 @@ def run_batch(job: Job, model: Model, photos: Photos, out: PathLike | None) -> R
     return result
 
 
-def _process(job: Job, model: Model, photo: Photo, folder: Path | None) -> _Outcome:
+def _process(job: Job, model: Model, kept_regions: dict[str, Regions], photo: Photo, folder: Path | None) -> _Outcome:
     try:
         prediction = model.predict(photo)
     except UnreadablePhotoError as error:
@@ -94,7 +99,8 @@ def _process(job: Job, model: Model, photo: Photo, folder: Path | None) -> _Outc
     row: Row = {"photo": photo.name, "status": OK if leaves else NO_LEAF, "lesion_count": len(lesions), "flags": flags}
     shown = rescale(job.shown(decoded), prediction.photo_size)
     if not folder:
-        return _Outcome(row, lesions, shown)
+        kept_regions[photo.name] = shown
+        return _Outcome(row, lesions, shown.size)
     Picture(prediction.pixels, job.shown(decoded)).save_overlay(folder, photo.name)
     job.write_more(folder, photo.name, shown)
-    return _Outcome(row, lesions, replace(shown, items=()), annotations_of(shown))
+    return _Outcome(row, lesions, shown.size, annotations_of(shown))

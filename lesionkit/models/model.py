@@ -16,7 +16,7 @@ from lesionkit.detect.instances import MIN_SCORE, InstanceNetwork, fitted, regio
 from lesionkit.geometry import rescale
 from lesionkit.models.card import ONNX_FILE, SHIPPED_FOLDER, Card, model_folder, read_card
 from lesionkit.models.runtime import OnnxInstanceNetwork, OnnxNetwork
-from lesionkit.regions import Pixels, Region, Regions, Size, Zoom
+from lesionkit.regions import Mask, Pixels, Region, Regions, Size, Zoom
 from lesionkit.roles import LEAF, Roles
 from lesionkit.segment.doubt import Doubt, assess
 from lesionkit.segment.extraction import MIN_LESION_PX, completed, find_leaves, find_lesions
@@ -96,6 +96,8 @@ class Model:
         leaves: list[Region] = list(rescale(found, size).items)
         others = find_lesions(seen, self.card, leaves)
         leaves = completed(leaves, [region for region in others if region.class_name in (self.roles.lesion or ())])
+        if (opaque := photo.opaque(size)) is not None:
+            leaves, others = _within(opaque, leaves), _within(opaque, others)
         doubt = assess(seen, leaf_look, self.card, leaves, photo_size)
         return Prediction(seen.pixels, Regions(size, self.class_names, (*leaves, *others)), photo_size, doubt)
 
@@ -130,9 +132,17 @@ class InstanceModel(Model):
         pixels = general.pixels if general.decoded.size.area_px >= needed_px else photo.read(needed_px)
         candidates, cut_off = self.candidates(pixels)
         regions, doubt = compose(self.card, candidates, rescale(general.decoded, Size.of(pixels)), general.doubt)
+        if (opaque := photo.opaque(regions.size)) is not None:
+            regions = replace(regions, items=tuple(_within(opaque, regions.items)))
         if cut_off:
             doubt = replace(doubt, flags=(*doubt.flags, Flag.COUNT_CUT_OFF))
         return Prediction(pixels, regions, photo.size, doubt, replace(regions, items=tuple(candidates)))
+
+
+def _within(opaque: Mask, regions: Sequence[Region]) -> list[Region]:
+    """Transparent pixels are background, whatever the network makes of the white that stands in for them."""
+    clipped = (replace(region, mask=region.pixels & opaque[region.box.slices]) for region in regions)
+    return [new for new, old in zip(clipped, regions, strict=True) if new.area_px or not old.area_px]
 
 
 ModelLike = Model | str | os.PathLike[str] | None

@@ -10,8 +10,7 @@ FILE = "training-photos.txt"
 
 
 def digest(photo: Photo) -> str:
-    content = photo.source.read_bytes() if isinstance(photo.source, Path) else photo.source.tobytes()
-    return hashlib.sha256(content).hexdigest()[:12]
+    return hashlib.sha256(photo.content()).hexdigest()[:12]
 
 
 def read_digests(folder: Path) -> set[str]:

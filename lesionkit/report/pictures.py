@@ -37,7 +37,7 @@ def class_colours(class_names: tuple[str, ...]) -> dict[str, str]:
 
 
 class Picture:
-    def __init__(self, pixels: Pixels, regions: Regions) -> None:
+    def __init__(self, pixels: Pixels, regions: Regions, numbered: bool = True) -> None:
         """The regions may be on a copy of the photo of any size."""
         size = Size.of(pixels)
         self._size = size.times(min(max(max(size), MIN_OVERLAY_PX), MAX_OVERLAY_PX) / max(size))
@@ -48,7 +48,7 @@ class Picture:
         for region in regions.items:
             self._rings.setdefault(colours[region.class_name], []).extend(_rings(region, factor))
         leaves = reading_order(regions.of([LEAF]))
-        boxes = [leaf.box.rescaled(regions.size, self._size) for leaf in leaves] if len(leaves) > 1 else []
+        boxes = [leaf.box.rescaled(regions.size, self._size) for leaf in leaves] if numbered and leaves[1:] else []
         self._numbers = [(box.x + box.width // 2, max(box.y + 12, 24)) for box in boxes]
 
     def save_overlay(self, folder: Path, photo_name: str) -> None:

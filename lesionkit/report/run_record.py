@@ -9,6 +9,7 @@ from pathlib import Path
 from lesionkit import __version__
 from lesionkit.severity.flags import ADVICE, Flag
 from lesionkit.severity.rows import Row
+from lesionkit.wording import counted, some_of
 
 log = logging.getLogger(__name__)
 
@@ -28,16 +29,13 @@ def warn_of_left_out(unreadable: Mapping[str, str], skipped: Sequence[str] = ())
     if len(unreadable) > MAX_NAMED:
         log.warning("%d more could not be read; the results name them.", len(unreadable) - MAX_NAMED)
     if skipped:
-        names = ", ".join(skipped[:3]) + (", ..." if len(skipped) > 3 else "")
-        log.warning("Passed over %s that lesionkit does not read as photos: %s", counted(len(skipped), "file"), names)
+        log.warning(
+            "Passed over %s that lesionkit does not read as photos: %s", counted(len(skipped), "file"), some_of(skipped)
+        )
 
 
 def warn_of_gaps(photo_rows: Sequence[Row]) -> None:
-    """The two flags that mean a figure is incomplete, and not merely doubtful."""
-    for flag in (Flag.COUNT_CUT_OFF, Flag.NOT_OUTLINED):
+    """The flags that mean a figure is incomplete, and not merely doubtful."""
+    for flag in (Flag.COUNT_CUT_OFF, Flag.NOT_OUTLINED, Flag.BOX_LABELS):
         if count := sum(flag in str(row.get("flags")) for row in photo_rows):
             log.warning("%s flagged %s: %s", counted(count, "photo is", "photos are"), flag, ADVICE[flag])
-
-
-def counted(count: int, singular: str, plural: str = "") -> str:
-    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"

@@ -10,10 +10,10 @@ from statistics import fmean, median
 
 from lesionkit.report.pages import axis_ticks, write_page
 from lesionkit.report.pictures import Thumbnail, class_colours
-from lesionkit.report.run_record import counted
 from lesionkit.report.tables import Table, write_csv, write_xlsx
 from lesionkit.severity.flags import ADVICE
 from lesionkit.severity.rows import NO_LEAF, OK, UNREADABLE, Row, Tabulator
+from lesionkit.wording import counted
 
 MAX_GALLERY = 200  # keeps the page small enough to send by mail
 

@@ -38,6 +38,13 @@ def _cell(column: str, value: str | float | None) -> str | float | None:
 
 
 def write_xlsx(path: Path, tables: Mapping[str, Table]) -> None:
+    try:
+        _write_workbook(path, tables)
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise error.args[0] from error  # the OSError that it wraps, such as a full disk
+
+
+def _write_workbook(path: Path, tables: Mapping[str, Table]) -> None:
     with xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent}) as workbook:
         bold, two_decimals = workbook.add_format({"bold": True}), workbook.add_format({"num_format": "0.00"})
         for name, table in tables.items():

@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
 from lesionkit.data.finding import PathLike, Photos
+from lesionkit.data.labels.masks import values_of, write_mask
 from lesionkit.data.output import photo_path
 from lesionkit.models.batch import Job, RegionsResult, run_batch
 from lesionkit.models.model import ModelLike, load_model
@@ -21,9 +19,4 @@ def segment_photos(photos: Photos, out: PathLike | None = None, *, model: ModelL
 
 
 def _write_mask(folder: Path, photo_name: str, regions: Regions) -> None:
-    """0 is background, 1 is leaf, and the other classes follow."""
-    values = np.zeros(regions.size[::-1], np.uint8)
-    for value, name in enumerate(regions.class_names, 1):
-        for region in regions.of([name]):
-            np.copyto(values[region.box.slices], value, where=region.pixels)
-    Image.fromarray(values).save(photo_path(folder / "masks", photo_name, ".png"), compress_level=1)
+    write_mask(photo_path(folder / "masks", photo_name, ".png"), values_of(regions))

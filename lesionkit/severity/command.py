@@ -5,14 +5,15 @@ import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from lesionkit.data.finding import PathLike, Photos
 from lesionkit.data.output import output_folder
 from lesionkit.data.photos import Photo
+from lesionkit.data.progress import each_photo
 from lesionkit.errors import InputError, UnreadablePhotoError
 from lesionkit.models.model import ModelLike
-from lesionkit.parallel import each
 from lesionkit.report.pictures import Picture, Thumbnail
 from lesionkit.report.run_record import warn_of_gaps, warn_of_left_out, write_run_record
 from lesionkit.report.severity import Gallery, SeverityResult, summary, write_report
@@ -40,6 +41,7 @@ def measure_severity(
     photo_folder: PathLike | None = None,
     leaf_classes: Sequence[str] = (),
     lesion_classes: Sequence[str] = (),
+    unlabelled: str | None = None,
 ) -> SeverityResult:
     """Measure each photo, leaf and lesion, with a model or from `labels`. With `out`, also write the report there."""
     if (photos is None) == (labels is None) or (labels is not None and model is not None):
@@ -50,12 +52,20 @@ def measure_severity(
     if photos is not None:
         source = sources.from_model(photos, model, lesion_classes)
     else:
-        source = sources.from_labels(labels or "", photo_folder, leaf_classes, lesion_classes)
+        source = sources.from_labels(labels or "", photo_folder, leaf_classes, lesion_classes, unlabelled)
     tabulator = Tabulator(source.lesion_classes, stage_scale, healthy_pct, px_per_mm)
 
     result, gallery = SeverityResult(), Gallery()
     with output_folder(Path(out), "severity", source.found.paths) if out else nullcontext() as folder:
-        for part, thumbnail in each(lambda p: _measure(p, source, tabulator, folder), source.found.photos, "Measuring"):
+        outcomes = each_photo(
+            partial(_measure, source, tabulator),
+            tuple[SeverityResult, Thumbnail | None],
+            source.found.photos,
+            lambda photo: (source.basis(photo), tabulator),
+            folder,
+            "Measuring",
+        )
+        for part, thumbnail in outcomes:
             result.photos += part.photos
             result.leaves += part.leaves
             result.lesions += part.lesions
@@ -82,7 +92,7 @@ def _px_per_mm(dpi: float | None, px_per_mm: float | None) -> float | None:
 
 
 def _measure(
-    photo: Photo, source: sources.Source, tabulator: Tabulator, folder: Path | None
+    source: sources.Source, tabulator: Tabulator, photo: Photo, folder: Path | None
 ) -> tuple[SeverityResult, Thumbnail | None]:
     row: Row = {"photo": photo.name, "status": UNREADABLE, "leaf_count": None, **tabulator.amounts(Measurement([], []))}
     row |= dict.fromkeys(("flags", "doubt_pct", "problem"))

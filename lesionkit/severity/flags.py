@@ -14,6 +14,7 @@ class Flag(StrEnum):
     LESIONS_OFF_LEAF = "lesions_off_leaf"
     NOT_OUTLINED = "lesions_not_outlined"
     COUNT_CUT_OFF = "count_cut_off"
+    BOX_LABELS = "box_labels"
 
 
 ADVICE = {
@@ -25,6 +26,7 @@ ADVICE = {
     Flag.LESIONS_UNSURE: "Much of the leaf could be read as either healthy or diseased. Check the outlines.",
     Flag.UNLIKE_TRAINING: "The photo is unlike those that the model learned from. Check the outlines.",
     Flag.LESIONS_OFF_LEAF: "Much of the labelled lesion area lies on no labelled leaf, and is not counted.",
+    Flag.BOX_LABELS: "A label is only a box, and a box is not an area, so severity is unknown. Outline it.",
     Flag.NOT_OUTLINED: "The detector found lesions that the general model cannot outline, so their area is unknown. "
     "Train a model that draws masks, such as unet.",
     Flag.COUNT_CUT_OFF: "The model reached its limit on lesions in one photo, so count and area may be too low. "

@@ -66,7 +66,7 @@ def measure(regions: Regions, lesion_classes: Collection[str], zoom: Zoom = NO_Z
     """Lesions are clipped to the leaves. Only where leaves are unknown are they all kept, and without a severity."""
     found = regions.of(lesion_classes)
     if LEAF not in regions.class_names:
-        return Measurement([], [Lesion(region, None) for region in found], zoom, leaves_known=False)
+        return Measurement([], [Lesion(region, None) for region in found], zoom, False, regions.areas_known)
     leaves = reading_order(regions.of([LEAF]))
     on_leaves = [lesion for lesion in place(found, leaves) if lesion.leaf]
     return Measurement(leaves, on_leaves, zoom, areas_known=regions.areas_known)

@@ -2,13 +2,17 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from lesionkit.data.cases import MaskedCase, read_cases
 from lesionkit.data.finding import Found, PathLike, Photos, find_photos
+from lesionkit.data.labels.whole_leaves import whole_leaves
 from lesionkit.data.photos import Photo
 from lesionkit.errors import InputError
 from lesionkit.models.model import ModelLike, Prediction, load_model
+from lesionkit.regions import Regions
 from lesionkit.roles import LEAF
 from lesionkit.segment.doubt import Doubt
 from lesionkit.segment.extraction import MIN_LESION_PX
@@ -28,6 +32,7 @@ class Source:
     lesion_classes: tuple[str, ...]
     method: dict[str, str]  # for people
     facts: dict[str, object]  # for run.json
+    basis: Callable[[Photo], object]  # all that a photo's regions depend on, beside the photo
 
 
 def from_model(photos: Photos, model: ModelLike, lesion_classes: Sequence[str]) -> Source:
@@ -47,25 +52,41 @@ def from_model(photos: Photos, model: ModelLike, lesion_classes: Sequence[str]) 
         method["Outlines"] += f" lesionkit's general model drew {borrowed}."
         method["Count"] = f"One for each lesion that scores {card.lesion_threshold:g} or more, even where they touch."
         del method["Smallest lesion"]
-    return Source(found, loaded.predict, loaded.roles.require_lesion(), method, loaded.facts)
+    return Source(
+        found, loaded.predict, loaded.roles.require_lesion(), method, loaded.facts, lambda photo: (card, loaded.facts)
+    )
 
 
 def from_labels(
-    labels: PathLike, photo_folder: PathLike | None, leaf_classes: Sequence[str], lesion_classes: Sequence[str]
+    labels: PathLike,
+    photo_folder: PathLike | None,
+    leaf_classes: Sequence[str],
+    lesion_classes: Sequence[str],
+    unlabelled: str | None,
 ) -> Source:
-    read = read_cases(labels, photo_folder, leaf_classes, lesion_classes)
+    read = read_cases(labels, photo_folder, leaf_classes, lesion_classes, unlabelled)
     cases = {case.photo: case for case in read if isinstance(case, MaskedCase)}
     if not cases:
         raise InputError(f"{labels} holds ratings, not masks. To compare a model with them, use `lesionkit evaluate`.")
     roles = next(iter(cases.values())).roles
+    if all(case.only_boxes for case in cases.values()):
+        for case in cases.values():
+            case.refuse_boxes((*roles.leaf, *roles.require_lesion()))
+
+    def basis(photo: Photo) -> object:
+        case = cases[photo]
+        return roles, case.drawing, case.labels.turn, case.labels.stated_size, case.labels.labels
 
     def see(photo: Photo) -> Prediction:
+        pixels = photo.read(MIN_DECODED_PX)
+        if cases[photo].only_boxes:
+            return Prediction(pixels, _without_areas(cases[photo]), photo.size, Doubt((Flag.BOX_LABELS,)))
         regions = cases[photo].regions()
         lesions, leaves = regions.of(roles.require_lesion()), regions.of([LEAF])
         on_leaf_px = sum(lesion.region.area_px for lesion in place(lesions, leaves) if lesion.leaf)
         lost = leaves and on_leaf_px < MIN_SHARE_ON_LEAF * sum(lesion.area_px for lesion in lesions)
         doubt = Doubt((Flag.LESIONS_OFF_LEAF,) if lost else ())
-        return Prediction(photo.read(MIN_DECODED_PX), regions, regions.size, doubt)
+        return Prediction(pixels, regions, regions.size, doubt)
 
     no_leaves = "The labels have no leaf class, so lesions are measured but severity is not. --leaf-class names one."
     if not roles.leaf:
@@ -75,4 +96,16 @@ def from_labels(
         "Count": "One for each labelled lesion.",
         "Smallest lesion": "1 pixel.",
     }
-    return Source(Found(list(cases)), see, roles.require_lesion(), method, {"model": None, "min_lesion_px": 1})
+    facts: dict[str, object] = {"model": None, "min_lesion_px": 1}
+    return Source(Found(list(cases)), see, roles.require_lesion(), method, facts, basis)
+
+
+def _without_areas(case: MaskedCase) -> Regions:
+    """The labels of a photo where some are only boxes. Its lesions can be counted, and no more."""
+    regions, names = case.labels.regions(), case.roles.require_lesion()
+    lesions = [r if r.is_outlined else replace(r, mask=np.zeros(r.box.size[::-1], bool)) for r in regions.of(names)]
+    if not case.roles.leaf or case.labels.boxes_among(case.roles.leaf):
+        return Regions(regions.size, names, tuple(lesions), areas_known=False)
+    outlined = replace(regions, items=tuple(region for region in regions.items if region.is_outlined))
+    leaves = whole_leaves(outlined, case.roles, case.drawing)
+    return Regions(regions.size, (LEAF, *names), (*leaves, *lesions), areas_known=False)

@@ -33,8 +33,9 @@ def train_model(
     photo_folder: PathLike | None = None,
     leaf_classes: Sequence[str] = (),
     lesion_classes: Sequence[str] = (),
+    unlabelled: str | None = None,
 ) -> Card:
-    """Train a model on COCO files, or adapt `from_model` to masks or ratings, and write its folder to `out`.
+    """Train a model on labels, or adapt `from_model` to masks or ratings, and write its folder to `out`.
 
     Arguments take the place of the same settings in the `config` file. The same call carries on a killed run.
     """
@@ -63,6 +64,7 @@ def train_model(
         "photos": photo_folder and os.fspath(photo_folder),
         "leaf_classes": leaf_classes,
         "lesion_classes": lesion_classes,
+        "unlabelled": unlabelled,
     }
     given = {key: value if isinstance(value, str) else tuple(value) for key, value in options.items() if value}
     stated |= {key: to_builtins([replace(s, **given) for s in getattr(asked, key)]) for key in ("data", "val")}

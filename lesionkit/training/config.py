@@ -21,6 +21,7 @@ class Source(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     share: Positive | None = None  # of the crops, against the other files'; by default, its number of photos
     leaf_classes: tuple[str, ...] = ()
     lesion_classes: tuple[str, ...] = ()
+    unlabelled: Literal["healthy", "skip"] | None = None
 
 
 class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -1,17 +1,23 @@
 """What a run learns from and what it is scored on. The split is made here, before any augmenting."""
 
 import logging
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
-from itertools import compress, count
+from itertools import compress
 from pathlib import Path
 
-import numpy as np
-
-from lesionkit.data.cases import Case, MaskedCase, RatedCase, read_cases
-from lesionkit.errors import InputError, needing_photo
+from lesionkit.curation.copies import Groups, near_copies
+from lesionkit.curation.findings import Examined, examine
+from lesionkit.data.cases import Case, MaskedCase, RatedCase, announce, read_cases
+from lesionkit.data.finding import short_names
+from lesionkit.data.labels.label_set import LabelledPhoto
+from lesionkit.errors import InputError
 from lesionkit.models.provenance import digest
+from lesionkit.parallel import each
 from lesionkit.roles import LEAF, Roles, name_key
 from lesionkit.training.config import Config, Source
+from lesionkit.training.split import groups_of, keep_back, plots_of
+from lesionkit.wording import counted, some_of
 
 log = logging.getLogger(__name__)
 
@@ -24,83 +30,126 @@ class Corpus:
     train: list[Case]
     weights: list[float]  # one for each training case
     digests: list[str]  # likewise
+    groups: list[int]  # likewise: photos with one number are never parted
     val: dict[str, list[Case]]  # by file
     files: dict[str, int]  # how many training photos each file gave
     check: list[Case] = field(default_factory=list)  # neither learned from nor scored: they choose the checkpoint
 
     def keeping(self, kept: list[bool]) -> "Corpus":
-        train, weights, digests = self.train, self.weights, self.digests
         return replace(
             self,
-            train=list(compress(train, kept)),
-            weights=list(compress(weights, kept)),
-            digests=list(compress(digests, kept)),
+            train=list(compress(self.train, kept)),
+            weights=list(compress(self.weights, kept)),
+            digests=list(compress(self.digests, kept)),
+            groups=list(compress(self.groups, kept)),
         )
 
     def with_check_photos(self, share: float, seed: int) -> "Corpus":
-        """Set some training photos aside. A set too small to spare enough of them keeps them all."""
-        distinct = sorted(set(self.digests))
-        check_count = min(MAX_CHECK_PHOTOS, int(share * len(distinct)))
-        if check_count < MIN_CHECK_PHOTOS:
+        """Set some training photos aside. A set that cannot spare about that many keeps them all."""
+        wanted_count = min(MAX_CHECK_PHOTOS, int(share * len(set(self.digests))))
+        if wanted_count < MIN_CHECK_PHOTOS:
             return self
-        chosen = set(np.random.default_rng(seed).choice(distinct, check_count, replace=False))
-        check = [case for case, key in zip(self.train, self.digests, strict=True) if key in chosen]
-        return replace(self.keeping([key not in chosen for key in self.digests]), check=check)
+        chosen = keep_back(self.groups, wanted_count, seed)
+        check = [case for case, group in zip(self.train, self.groups, strict=True) if group in chosen]
+        if not MIN_CHECK_PHOTOS <= len(check) <= 2 * wanted_count:
+            return self
+        return replace(self.keeping([group not in chosen for group in self.groups]), check=check)
+
+
+@dataclass
+class _Item:
+    source: Source
+    case: Case
+    is_val: bool
+    digest: str = ""
+    copy_group: int = 0
+    group: int = 0
 
 
 def gather(config: Config, learned_before: set[str]) -> Corpus:
     """`learned_before` holds the digests of the photos that a base model has seen, which cannot score it."""
     if not config.data:
         raise InputError("There is nothing to learn from. Give a label file or a ratings table.")
-    read = {source: _read(source) for source in config.data}
-    if config.val:
-        candidates = {source: _read(source) for source in config.val}
-    else:
-        kept_back = {key for cases in read.values() for key in _keep_back(cases, config)}
-        candidates = {source: [pair for pair in cases if pair[0] in kept_back] for source, cases in read.items()}
-        read = {source: [pair for pair in cases if pair[0] not in kept_back] for source, cases in read.items()}
-    digests = [key for cases in read.values() for key, _ in cases]
-    if not digests:
-        raise InputError("No photo is left to learn from. Give more photos, or a lower val_share.")
-    names = _short_names([*read, *candidates])
-    seen = learned_before.union(digests)
-    val = {names[source]: [case for key, case in cases if key not in seen] for source, cases in candidates.items()}
-    if leaked := sum(map(len, candidates.values())) - sum(map(len, val.values())):
-        log.warning("%d validation photos are also training photos, so they are not scored.", leaked)
+    items = [item for source in dict.fromkeys(config.data) for item in _read(source, config, is_val=False)]
+    items += [item for source in config.val for item in _read(source, config, is_val=True)]
+    _check(items)
+    own = [item for item in items if not item.is_val]
+    plots = [
+        plot for source in dict.fromkeys(config.data) for plot in plots_of([i.case for i in own if i.source == source])
+    ]
+    for item, group in zip(own, groups_of([item.copy_group for item in own], plots), strict=True):
+        item.group = group
+    if len(own) == len(items) and not config.val:
+        _split(own, config)
+
+    train = [item for item in items if not item.is_val]
+    sources = list(dict.fromkeys(item.source for item in items))
+    names = dict(zip(sources, short_names([Path(source.labels) for source in sources], depth=2), strict=True))
+    seen = {item.copy_group for item in items if not item.is_val or item.digest in learned_before}
+    val: dict[str, list[Case]] = defaultdict(list)
+    for item in items:
+        if item.copy_group not in seen:
+            val[names[item.source]].append(item.case)
+    if leaked := [item.case.photo.name for item in items if item.is_val and item.copy_group in seen]:
+        message = "%s also in training, as it is or as a near copy, and so not scored: %s."
+        log.warning(message, counted(len(leaked), "validation photo is", "validation photos are"), some_of(leaked))
+    counts = Counter(item.source for item in train)
     return Corpus(
-        train=[case for cases in read.values() for _, case in cases],
-        weights=[(source.share or len(cases)) / len(cases) for source, cases in read.items() for _ in cases],
-        digests=digests,
-        val={name: cases for name, cases in val.items() if cases},
-        files={names[source]: len(cases) for source, cases in read.items()},
+        train=[item.case for item in train],
+        weights=[(item.source.share or counts[item.source]) / counts[item.source] for item in train],
+        digests=[item.digest for item in train],
+        groups=[item.group for item in train],
+        val=dict(val),
+        files={names[source]: count for source, count in counts.items()},
     )
 
 
-def _short_names(sources: list[Source]) -> dict[Source, str]:
-    """Enough of each path to tell the files apart, and no more of the user's disk than that."""
-    paths = {source: Path(source.labels).absolute().parts for source in sources}
-    depth = next(n for n in count(2) if len({path[-n:] for path in paths.values()}) == len(set(paths.values())))
-    return {source: "/".join(path[-depth:]) for source, path in paths.items()}
+def _read(source: Source, config: Config, is_val: bool) -> list[_Item]:
+    """A data set's own splits are kept. Its test photos are neither learned from nor scored."""
+    cases = read_cases(source.labels, source.photos, source.leaf_classes, source.lesion_classes, source.unlabelled)
+    splits = {case.split for case in cases}
+    if "train" not in splits:
+        return [_Item(source, case, is_val) for case in cases]
+    wanted = {"val"} if is_val else {"train", None} if config.val else {"train", None, "val"}
+    counts = Counter(case.split for case in cases if case.split)
+    log.info("%s has splits of its own: %s.", source.labels, ", ".join(f"{name} {n}" for name, n in counts.items()))
+    return [_Item(source, case, case.split == "val") for case in cases if case.split in wanted]
 
 
-def _read(source: Source) -> list[tuple[str, Case]]:
-    cases = read_cases(source.labels, source.photos, source.leaf_classes, source.lesion_classes)
-    for case in cases:
-        with needing_photo(f"{case.photo.name} in {source.labels}"):
-            _ = case.photo.size
-    return [(digest(case.photo), case) for case in cases]
+def _check(items: list[_Item]) -> None:
+    """What `lesionkit check` does. It fills in each item's digest and its group of near copies."""
+
+    def examined(item: _Item) -> Examined:
+        case = item.case
+        result = examine(case.labels if isinstance(case, MaskedCase) else LabelledPhoto(case.photo, "", []))
+        if result.problem:
+            raise InputError(f"{case.photo.name} in {item.source.labels} cannot be read: {result.problem}.")
+        item.digest = digest(case.photo)
+        return result
+
+    results = list(each(examined, items, "Checking"))
+    announce([fault for result in results for fault in result.faults])
+    groups = Groups(len(items))
+    groups.join_alike(near_copies([item.case.photo.name for item in items], [result.sketch for result in results]))
+    groups.join_alike([item.digest for item in items])
+    for item, number in zip(items, groups.numbers(), strict=True):
+        item.copy_group = number
 
 
-def _keep_back(cases: list[tuple[str, Case]], config: Config) -> list[str]:
-    """A random share of the photos. Rated ones are taken from across the range of severity."""
-    distinct = list(dict(cases).items())
-    if len(distinct) < MIN_PHOTOS_TO_SPLIT or not config.val_share:
-        return []
-    random = np.random.default_rng(config.seed)
-    distinct = [distinct[index] for index in random.permutation(len(distinct))]
-    distinct.sort(key=lambda pair: pair[1].severity_pct if isinstance(pair[1], RatedCase) else 0)
-    kept = max(1, round(config.val_share * len(distinct)))
-    return [distinct[int((part + 0.5) * len(distinct) / kept)][0] for part in range(kept)]
+def _split(items: list[_Item], config: Config) -> None:
+    """Keep back a share of each file. Rated photos are taken from across the range of severity."""
+    chosen: set[int] = set()
+    for source in config.data:
+        own = [item for item in items if item.source == source]
+        wanted_count = max(1, round(config.val_share * len(own))) - sum(item.group in chosen for item in own)
+        free = [item for item in own if item.group not in chosen]
+        if config.val_share and len(own) >= MIN_PHOTOS_TO_SPLIT and wanted_count > 0:
+            ranks = [item.case.severity_pct if isinstance(item.case, RatedCase) else 0 for item in free]
+            chosen |= keep_back([item.group for item in free], wanted_count, config.seed, ranks)
+    for item in items:
+        item.is_val = item.group in chosen
+    if all(item.is_val for item in items):
+        raise InputError("No photo is left to learn from. Give more photos, or a lower val_share.")
 
 
 def merge_roles(cases: list[Case], base: Roles | None) -> Roles:

@@ -10,7 +10,7 @@ from typing import IO, Any
 from detectron2.config import CfgNode, get_cfg
 from msgspec import UNSET
 
-from lesionkit.data.coco import categories_by_id
+from lesionkit.data.labels.coco import categories_by_id
 from lesionkit.detect.detectron import LEFT_OUT, Rcnn
 from lesionkit.errors import InputError
 from lesionkit.models.card import Card

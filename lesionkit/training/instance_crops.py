@@ -30,7 +30,8 @@ class InstanceCrop(NamedTuple):
 def instances_of(case: Case, card: Card) -> Regions:
     """A photo's labels in the model's class names. Boxes will do, unless the model draws masks."""
     assert isinstance(case, MaskedCase)
-    regions = case.labels.regions(needing_masks=case.roles.non_leaf if card.output == "masks" else ())
+    case.refuse_boxes(case.roles.non_leaf if card.output == "masks" else ())
+    regions = case.labels.regions()
     spelling = {name_key(name): name for name in card.class_names}
     items = [
         replace(region, class_name=spelling[name_key(region.class_name)])

@@ -23,7 +23,6 @@ from lesionkit.evaluation.wording import describe, verdict
 from lesionkit.models.card import Card, model_folder
 from lesionkit.models.model import Model, load_model, open_model
 from lesionkit.models.provenance import read_digests, write_digests
-from lesionkit.report.run_record import counted
 from lesionkit.roles import name_key
 from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.config import Config, Settings, config_of
@@ -35,6 +34,7 @@ from lesionkit.training.page import write_training_page
 from lesionkit.training.plan import PLAN_FILE, as_recipe, derived_settings
 from lesionkit.training.survey import Survey
 from lesionkit.training.trainer import Job, Trainer, is_adapting, named
+from lesionkit.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -123,6 +123,8 @@ def _planned_job(stated: Settings, corpus: Corpus, base: Model | None, out: Path
     asked = config_of(stated)
     architecture = find_architecture(asked.arch, asked.backend)
     output, adapting = architecture.output, base is not None and is_adapting(asked, base.card)
+    if output != "boxes":
+        corpus = _without_boxed_photos(corpus)
     if output != "pixels":
         corpus = _for_instances(corpus, asked.arch)
     elif asked.design.photo_span_px:
@@ -160,6 +162,12 @@ def _planned_job(stated: Settings, corpus: Corpus, base: Model | None, out: Path
     )
     corpus = corpus if adapting else corpus.with_check_photos(config.check_share, config.seed)
     return Job(config, card, corpus, base, out / STATE_FOLDER / "work")
+
+
+def _without_boxed_photos(corpus: Corpus) -> Corpus:
+    """A few labels that are only boxes cost their photos, and not the run. With no others, the refusal comes later."""
+    outlined = [not (isinstance(case, MaskedCase) and case.only_boxes) for case in corpus.train]
+    return corpus.keeping(outlined) if any(outlined) else corpus
 
 
 def _for_instances(corpus: Corpus, arch: str) -> Corpus:

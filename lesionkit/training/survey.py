@@ -9,9 +9,9 @@ import numpy as np
 from lesionkit.data.cases import Case, MaskedCase
 from lesionkit.parallel import each
 from lesionkit.regions import Box, Size
-from lesionkit.report.run_record import counted
 from lesionkit.roles import name_key
 from lesionkit.segment.passes import ASSUMED_LEAF_SHARE
+from lesionkit.wording import counted
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ Clipping the second kind to its "leaf" would give a severity near 0, so the lesi
 
 from collections.abc import Iterable
 from dataclasses import replace
+from enum import Enum, auto
 from itertools import islice
 
 import cv2
@@ -18,7 +19,13 @@ SAMPLE_PHOTOS = 20
 MIN_RIM_SHARE = 0.3  # of a region's rim that must run along the leaf, for it to be a part of that leaf
 
 
-def lesions_lie_beside(photos: Iterable[Regions], roles: Roles) -> bool:
+class Drawing(Enum):
+    WHOLE = auto()
+    BESIDE = auto()  # as outlines, which may not quite meet
+    BY_PIXEL = auto()  # beside too, as in a mask picture, where no gap is left
+
+
+def drawing_of(photos: Iterable[Regions], roles: Roles) -> Drawing:
     """Tell a file's kind from its first photos that have both leaves and lesions."""
     pairs = ((regions, regions.of(roles.leaf), regions.of(roles.lesion or ())) for regions in photos)
     total_px = on_leaf_px = hugging_px = 0
@@ -27,17 +34,18 @@ def lesions_lie_beside(photos: Iterable[Regions], roles: Roles) -> bool:
             total_px += lesion.area_px
             on_leaf_px += int(np.count_nonzero(lesion.pixels & union(leaves, lesion.box)))
             hugging_px += lesion.area_px * (_rim_share(lesion, leaves, _gap_px(regions)) >= MIN_RIM_SHARE)
-    only_healthy_tissue = all(name_key(name) == "healthy" for name in roles.leaf)
-    if only_healthy_tissue:
-        return on_leaf_px < 0.5 * total_px
-    return on_leaf_px < 0.2 * total_px and hugging_px > 0.5 * total_px
+    if all(name_key(name) == "healthy" for name in roles.leaf):
+        beside = on_leaf_px < 0.5 * total_px
+    else:
+        beside = on_leaf_px < 0.2 * total_px and hugging_px > 0.5 * total_px
+    return Drawing.BESIDE if beside else Drawing.WHOLE
 
 
-def whole_leaves(regions: Regions, roles: Roles, beside: bool) -> list[Region]:
+def whole_leaves(regions: Regions, roles: Roles, drawing: Drawing) -> list[Region]:
     """One region for each leaf, all of the class `leaf`."""
     drawn = regions.of(roles.leaf)
     leaves = [replace(leaf, class_name=LEAF) for leaf in drawn if not _is_part_of_another(leaf, drawn)]
-    if not beside or not leaves:
+    if drawing == Drawing.WHOLE or not leaves:
         return leaves
     gap_px = _gap_px(regions)
     others = [
@@ -45,13 +53,9 @@ def whole_leaves(regions: Regions, roles: Roles, beside: bool) -> list[Region]:
     ]
     tissue = [*leaves, *regions.of(roles.lesion or ()), *others]
     box = Box.around(region.box for region in tissue).grown(gap_px + 1)
-    closed = cv2.morphologyEx(
-        union(tissue, box).view(np.uint8), cv2.MORPH_CLOSE, np.ones((2 * gap_px + 1,) * 2, np.uint8)
-    )
-    parts = [
-        replace(p, box=Box(box.x + p.box.x, box.y + p.box.y, *p.box.size))
-        for p in connected_regions(LEAF, closed.view(bool))
-    ]
+    kernel = np.ones((1 if drawing == Drawing.BY_PIXEL else 2 * gap_px + 1,) * 2, np.uint8)
+    closed = cv2.morphologyEx(union(tissue, box).view(np.uint8), cv2.MORPH_CLOSE, kernel)
+    parts = [part.moved(*box[:2]) for part in connected_regions(LEAF, closed.view(bool))]
     return [part for part in parts if any(part.overlap_px(leaf) for leaf in leaves)]
 
 

@@ -1,7 +1,8 @@
-"""COCO's polygons and run lengths, to and from cropped masks. Nothing here makes a mask of the photo's size."""
+"""The one rasteriser: polygons and run lengths, to and from cropped masks. It makes no mask of the photo's size."""
 
 import math
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ from lesionkit.regions import Box, Region, Size
 
 warnings.filterwarnings("ignore", message="__array__ implementation", module="pycocotools")
 
+MAX_OUTLINE_PX = 10_000_000  # pycocotools takes 100 bytes for each pixel of an outline's length
 
-def from_polygons(class_name: str, polygons: list[list[float]], size: Size) -> Region | None:
+
+def from_polygons(class_name: str, polygons: Sequence[Sequence[float]], size: Size) -> Region | None:
     """Rasterise by COCO's rule: the parts are united, and parts of under three points have no area."""
     if any(len(polygon) % 2 for polygon in polygons):
         raise ValueError("a polygon has an odd number of coordinates")
@@ -24,6 +27,8 @@ def from_polygons(class_name: str, polygons: list[list[float]], size: Size) -> R
     points = np.concatenate(parts)
     if not (np.abs(points) < 10 * max(size)).all():
         raise ValueError("a polygon lies far outside the photo")
+    if np.abs(np.diff(points, axis=0)).sum() > MAX_OUTLINE_PX:
+        raise ValueError(f"its outline is longer than the limit of {MAX_OUTLINE_PX:,} pixels")
     (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
     box = Box.between(math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom))
     box = box.grown(1).overlap(Box(0, 0, *size))
@@ -35,10 +40,10 @@ def from_polygons(class_name: str, polygons: list[list[float]], size: Size) -> R
     return Region.from_mask(class_name, coco_mask.decode(coco_mask.merge(runs)).view(bool), box.x, box.y)
 
 
-def from_runs(class_name: str, counts: str | list[int], size: Size) -> Region | None:
+def from_runs(class_name: str, counts: str | Sequence[int] | NDArray[np.int64], size: Size) -> Region | None:
     """Decode run lengths, which go down the columns and start with background."""
     runs = _decompress(counts) if isinstance(counts, str) else np.array(counts, np.int64)
-    if runs.sum() != size.area_px or (runs < 0).any():
+    if runs.sum() != size.area_px or ((runs < 0) | (runs > size.area_px)).any():
         raise ValueError("its run lengths do not add up to the photo's size")
     if len(runs) < 2:
         return None
@@ -57,6 +62,8 @@ def _decompress(text: str) -> NDArray[np.int64]:
         code = character - 48
         value |= (code & 31) << shift
         shift += 5
+        if shift > 60:
+            raise ValueError("its run lengths are damaged")
         if not code & 32:
             value -= (1 << shift) if code & 16 else 0
             runs.append(value + (runs[-2] if len(runs) > 2 else 0))

@@ -1,0 +1,71 @@
+"""Keeping each photo's finished work, so that a run that was killed carries on where it stopped."""
+
+import hashlib
+import logging
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from lesionkit import __version__
+from lesionkit.data.output import UNFINISHED_FOLDER
+from lesionkit.data.photos import Photo
+from lesionkit.errors import UnreadablePhotoError
+from lesionkit.parallel import each
+from lesionkit.wording import counted
+
+log = logging.getLogger(__name__)
+
+Outcome = TypeVar("Outcome")
+
+
+def each_photo(
+    work: Callable[[Photo, Path | None], Outcome],
+    kind: type[Outcome],
+    photos: Sequence[Photo],
+    settings: Callable[[Photo], object],
+    staging: Path | None,
+    label: str,
+) -> Iterator[Outcome]:
+    """`work` writes a photo's files into the folder that it is given, and they end up in `staging`.
+
+    Kept work is used only for the same version, the same photo's name and bytes, and the same `settings`.
+    """
+    if not staging:
+        yield from each(lambda photo: work(photo, None), photos, label)
+        return
+    reused = []
+
+    def once(photo: Photo) -> Outcome:
+        try:
+            fingerprint = hashlib.sha256(photo.content())
+        except UnreadablePhotoError:
+            return work(photo, staging)
+        fingerprint.update(msgspec.json.encode([__version__, photo.name, settings(photo)], enc_hook=_plain))
+        files = staging.with_name(UNFINISHED_FOLDER) / fingerprint.hexdigest()[:24]
+        record = files.with_suffix(".json")  # written last; one that was cut short does not decode
+        outcome = None
+        with suppress(OSError, msgspec.DecodeError):
+            outcome = msgspec.json.decode(record.read_bytes(), type=kind)
+            reused.append(photo.name)
+        if outcome is None:
+            files.mkdir(parents=True, exist_ok=True)
+            outcome = work(photo, files)
+            if any(files.iterdir()):  # or else it could not be read, perhaps only this once
+                record.write_bytes(msgspec.json.encode(outcome))
+        for path in (path for path in files.rglob("*") if path.is_file()):
+            target = staging / path.relative_to(files)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, target)
+        return outcome
+
+    yield from each(once, photos, label)
+    if reused:
+        log.info("Carried on from an unfinished run, which had done %s.", counted(len(reused), "photo"))
+
+
+def _plain(array: object) -> object:
+    return array.tolist()  # type: ignore[attr-defined]
