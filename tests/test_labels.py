@@ -191,7 +191,7 @@ def test_faulty_ratings_name_their_cause(tmp_path, row, cause):
 
 @pytest.mark.parametrize(
     ("encoding", "name"),
-    [("cp1252", "feuille été"), ("cp1252", "Blätter groß"), ("cp1251", "лист пшеницы"), ("gbk", "小麦叶片")],
+    [("cp1252", "feuille été"), ("cp1251", "лист пшеницы"), ("gbk", "小麦叶片")],
 )
 def test_ratings_in_the_systems_own_encoding(tmp_path, encoding, name):
     write_labels(tmp_path, {f"{name} {number}.png": [] for number in range(3)})

@@ -148,4 +148,4 @@ class PhotoLocator:
 
 
 def folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
+    return unicodedata.normalize("NFKC", text).casefold().strip()

@@ -162,16 +162,18 @@ def _listed_names(path: Path, values: list[Value]) -> Names:
 
 
 def _name_and_key(line: str) -> tuple[str, int | Colour | None]:
-    gap = r"[\s,;:=]+"
-    for pattern in (r"#[0-9a-fA-F]{6}", rf"\d+{gap}\d+{gap}\d+", r"\d+"):
-        # After a name, a number must stand behind a mark: `rust 2` is a name.
-        if match := re.fullmatch(rf"(?P<key>{pattern}){gap}(?P<name>.+)", line) or re.fullmatch(
-            rf"(?P<name>.+?)\s*[,;:=\t]\s*(?P<key>{pattern})(:.*)?", line
-        ):
-            key = match["key"]
-            first, *others = bytes.fromhex(key[1:]) if key[0] == "#" else map(int, re.split(gap, key))
-            return match["name"].strip(), (first, others[0], others[1]) if others else first
-    return line, None
+    """After a name, a number must stand behind a mark: `rust 2` is a name."""
+    marked = re.sub(r"^(#\w{6}|\d+ +\d+ +\d+|\d+) +", lambda start: re.sub(" +", ",", start[0]), line)
+    cells = [cell.strip(' "') for cell in re.split(r"[,;:=\t]", marked)]
+    numbers = [int(float(cell)) for cell in cells if re.fullmatch(r"\d{1,5}(\.0*)?", cell)]
+    colours = [tuple(bytes.fromhex(cell[1:])) for cell in cells if re.fullmatch(r"#[0-9a-fA-F]{6}", cell)]
+    words = [cell for cell in cells if cell and not re.fullmatch(r"[\d.]+|#\w{6}", cell)]
+    if not words:
+        return (cells[-1], numbers[0]) if len(numbers) == 2 else (line.strip(",;"), None)
+    if colours or len(numbers) >= 3:
+        red, green, blue = colours[0] if colours else numbers[-3:]
+        return words[0], (red % 256, green % 256, blue % 256)
+    return words[0], numbers[0] if numbers else None
 
 
 def values_of(regions: Regions) -> np.ndarray:

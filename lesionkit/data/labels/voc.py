@@ -16,10 +16,9 @@ def read_voc(folder: Folder) -> LabelSet:
     for path, stem, photo in zip(paths, stems, folder.pair(stems), strict=True):
         file = folder.name_of(path)
         try:
-            # Tools write the system's encoding whatever they declare. The parser fetches no outside entity.
-            root = ElementTree.fromstring(text_of(bytes_of(path)).lstrip())
+            root = ElementTree.fromstring(bytes_of(path).lstrip())  # it fetches no outside entity
             width, height = (round(_number(root.findtext(f"size/{side}") or "0")) for side in Size._fields)
-        except (ElementTree.ParseError, ValueError, OverflowError) as error:
+        except (ElementTree.ParseError, ValueError, OverflowError, LookupError) as error:
             labels.report(file, "", f"it is not readable XML: {error}")
             continue
         if root.tag != "annotation":

@@ -64,7 +64,7 @@ def _is_label_file(path: Path) -> bool:
 
 def _description(path: Path) -> _Description:
     try:
-        description = msgspec.yaml.decode(text_of(bytes_of(path)), type=_Description, strict=False)
+        description = msgspec.yaml.decode(bytes_of(path), type=_Description, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{path} does not describe a YOLO data set: {error}.") from error
     if description.kpt_shape:
@@ -74,7 +74,7 @@ def _description(path: Path) -> _Description:
 
 def _found_description(folder: Folder, label_file: Path) -> _Description | None:
     path = folder.nearest(label_file, ("data.y*ml", "dataset.y*ml", "*.yaml", "*.yml"))
-    return _description(path) if path and re.search(rb"(?m)^\W*names\s*:", bytes_of(path)) else None
+    return _description(path) if path and re.search(rb"\bnames\W?\s*:", bytes_of(path)) else None
 
 
 def _names(description: _Description | None, folder: Folder, label_file: Path) -> dict[int, str]:
