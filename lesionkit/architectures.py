@@ -1,6 +1,6 @@
-"""The architectures that lesionkit trains, and their light defaults. The heavier recipes are in configs/."""
+"""The architectures that lesionkit trains."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from lesionkit.errors import InputError
@@ -17,7 +17,6 @@ class Architecture:
     # These two are "module:class" within lesionkit, and are imported only to train, since they need PyTorch.
     network: str
     trainer: str
-    defaults: dict[str, Any] = field(default_factory=dict)  # settings, as in a recipe
     needs: tuple[str, ...] = ("torch", "segmentation_models_pytorch", "albumentations")
     install: str = 'the train extra. In the lesionkit folder, run: pip install ".[train]"'
     # Which of `weights` and `backend_config` it reads. The others are refused.
@@ -25,17 +24,14 @@ class Architecture:
 
 
 _PIXELS, _INSTANCES = "training.pixels:PixelTrainer", "training.instances:InstanceTrainer"
-_DETECTING = {"batch_size": 6, "learning_rate": 2e-3, "optimiser": "muon"}
 _YOLO: dict[str, Any] = {
     "trainer": "training.yolo:YoloTrainer",
-    "defaults": _DETECTING,
     "needs": (*Architecture.needs, "ultralytics"),
     "install": 'the yolo extra, which is AGPL. In the lesionkit folder, run: pip install ".[yolo]"',
     "files": ("weights",),
 }
 _DETECTRON2: dict[str, Any] = {
     "trainer": "training.detectron:DetectronTrainer",
-    "defaults": _DETECTING,
     "needs": (*Architecture.needs, "detectron2"),
     "install": "detectron2. In the lesionkit folder, run: conda env create -f configs/detectron2-environment.yml "
     '&& conda activate lesionkit-detectron2 && pip install ".[train]"',
@@ -45,12 +41,10 @@ _DETECTRON2: dict[str, Any] = {
 # Of the entries with one name, the first is the default.
 ARCHITECTURES = (
     Architecture("unet", "smp", "pixels", "segment.unet:UNet", _PIXELS),
-    Architecture(
-        "segnet", "lesionkit", "pixels", "segment.segnet:SegNet", _PIXELS, {"batch_size": 8, "optimiser": "muon"}
-    ),
-    Architecture("mask-rcnn", "torchvision", "masks", "segment.mask_rcnn:MaskRcnn", _INSTANCES, _DETECTING),
-    Architecture("faster-rcnn", "torchvision", "boxes", "detect.faster_rcnn:FasterRcnn", _INSTANCES, _DETECTING),
-    Architecture("ssd", "torchvision", "boxes", "detect.ssd:Ssd", _INSTANCES, _DETECTING),
+    Architecture("segnet", "lesionkit", "pixels", "segment.segnet:SegNet", _PIXELS),
+    Architecture("mask-rcnn", "torchvision", "masks", "segment.mask_rcnn:MaskRcnn", _INSTANCES),
+    Architecture("faster-rcnn", "torchvision", "boxes", "detect.faster_rcnn:FasterRcnn", _INSTANCES),
+    Architecture("ssd", "torchvision", "boxes", "detect.ssd:Ssd", _INSTANCES),
     Architecture("yolo", "ultralytics", "boxes", "detect.yolo:Yolo", **_YOLO),
     Architecture("yolo-seg", "ultralytics", "masks", "detect.yolo:YoloSeg", **_YOLO),
     Architecture("faster-rcnn", "detectron2", "boxes", "detect.detectron:FasterRcnn", **_DETECTRON2),

@@ -21,7 +21,8 @@ class Ssd(PyramidDetector):
         super().__init__(design, pretrained)
         widths = [self.out_channels] * len(self.levels)
         self.ssd = SSD(
-            nn.ReLU(),  # in the backbone's place, since the pyramid's outputs are linear
+            # In the backbone's place, and shared by the levels. The pyramid and SSD's own heads are all but linear.
+            nn.Sequential(nn.ReLU(), nn.Conv2d(self.out_channels, self.out_channels, 3, padding=1), nn.ReLU()),
             self.anchors,
             size=(0, 0),  # only its transform would use this
             num_classes=class_count + 1,

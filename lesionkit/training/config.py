@@ -33,7 +33,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     data: tuple[Source, ...] = ()
     val: tuple[Source, ...] = ()
     design: Design = Design()
-    pretrained: bool = True
+    pretrained: bool | Literal["published"] = True  # `published` passes over the shipped model's encoder
     minutes: Positive | None = None
     steps: Annotated[int, msgspec.Meta(ge=0)] | None = None
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0

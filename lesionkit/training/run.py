@@ -20,9 +20,9 @@ from lesionkit.errors import InputError
 from lesionkit.evaluation.detection import mean_of_known
 from lesionkit.evaluation.scoring import Scores, score
 from lesionkit.evaluation.wording import describe, verdict
-from lesionkit.models.card import Card, model_folder
+from lesionkit.models.card import SHIPPED_FOLDER, Card, model_folder, read_card
 from lesionkit.models.model import Model, load_model, open_model
-from lesionkit.models.provenance import read_digests, write_digests
+from lesionkit.models.provenance import digest, read_digests, write_digests
 from lesionkit.roles import name_key
 from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.config import Config, Settings, config_of
@@ -42,9 +42,10 @@ MAX_CLOSING_SHARE = 0.4  # of the time; a busy moment must not leave none for le
 FEW_STEPS = 100
 FRESH_DEFAULTS: dict[str, object] = {
     "minutes": 15,
-    "batch_size": 16,
+    "batch_size": 6,
     "crop_px": 256,
-    "learning_rate": 3e-3,
+    "optimiser": "muon",
+    "learning_rate": 2e-3,
     "augmentation": "wide",
 }
 ADAPTING_DEFAULTS: dict[str, object] = {
@@ -94,6 +95,7 @@ def run(stated: Settings, out: Path, started: float) -> Card:
         training = {
             "lesionkit": __version__,
             "from": job.base.name if job.base else None,
+            "encoder_from": job.donor and read_card(job.donor).weights_id,
             "photos": corpus.files,
             "check_photos": len(corpus.check),
             "steps": steps,
@@ -102,7 +104,7 @@ def run(stated: Settings, out: Path, started: float) -> Card:
             **{key: getattr(config, key) for key in ("batch_size", "crop_px", "learning_rate", "seed")},
         }
         card = replace(card, training=training, scores={n: for_card(after[n], before.get(n)) for n in after})
-        write_digests(folder, learned_before.union(gathered.digests))
+        write_digests(folder, learned_before.union(gathered.digests, read_digests(job.donor) if job.donor else ()))
         recipe = as_recipe(config, card.output)
         (folder / PLAN_FILE).write_text(recipe, "utf-8")
         write_training_page(folder, model.with_card(training=training), corpus, history.points, after, recipe)
@@ -137,7 +139,7 @@ def _planned_job(stated: Settings, corpus: Corpus, base: Model | None, out: Path
 
     own = named(architecture.trainer).backend_settings(stated, survey)
     derived = derived_settings(survey, output, config_of(stated, own).design.photo_span_px)
-    layers = [FRESH_DEFAULTS, architecture.defaults, derived, stated, own]
+    layers = [FRESH_DEFAULTS, derived, stated, own]
     if base and adapting:
         kept = {"design": msgspec.to_builtins(base.card.design)}
         crop = {} if output == "pixels" else {"crop_px": derived["crop_px"]}
@@ -161,7 +163,19 @@ def _planned_job(stated: Settings, corpus: Corpus, base: Model | None, out: Path
         "The plan, which is saved as %s:\n%s", PLAN_FILE, textwrap.indent(as_recipe(config, output), "  ").rstrip()
     )
     corpus = corpus if adapting else corpus.with_check_photos(config.check_share, config.seed)
-    return Job(config, card, corpus, base, out / STATE_FOLDER / "work")
+    donor = None if adapting else base.folder if base else _shipped_donor(config, corpus)
+    return Job(config, card, corpus, base, donor, out / STATE_FOLDER / "work")
+
+
+def _shipped_donor(config: Config, corpus: Corpus) -> Path | None:
+    """The shipped model's encoder knows leaves, and needs no download. It must not have seen the photos that score."""
+    if config.pretrained is not True or config.design.encoder != read_card(SHIPPED_FOLDER).design.encoder:
+        return None
+    scored = (digest(case.photo) for cases in corpus.val.values() for case in cases)
+    if not read_digests(SHIPPED_FOLDER).isdisjoint(scored):
+        log.info("The shipped model learned from some validation photos, so the encoder starts from ImageNet.")
+        return None
+    return SHIPPED_FOLDER
 
 
 def _without_boxed_photos(corpus: Corpus) -> Corpus:

@@ -21,7 +21,7 @@ from lesionkit.training.corpus import Corpus
 from lesionkit.training.examples import Example
 from lesionkit.training.loop import Schedule
 from lesionkit.training.survey import Survey
-from lesionkit.training.weights import inherit_matching
+from lesionkit.training.weights import inherit_encoder, inherit_matching
 
 ENCODER_RATE_SHARE = 0.35
 
@@ -34,6 +34,7 @@ class Job:
     card: Card
     corpus: Corpus
     base: Model | None  # the model of `--from`
+    donor: Path | None  # the model folder that lends its encoder, if no whole network is carried on
     work_folder: Path  # for a backend's own files; it outlasts a kill, and is deleted when the run ends
 
     @property
@@ -77,18 +78,20 @@ class Trainer(ABC):
         """Write the weights and the ONNX file, and give the card with their id and the thresholds."""
 
     def new_network(self) -> Any:
-        config, card, base = self.job.config, self.job.card, self.job.base
+        config, card, adapted, donor = self.job.config, self.job.card, self.job.adapted, self.job.donor
         build = named(find_architecture(config.arch, config.backend).network)
         torch.manual_seed(config.seed)
         try:
-            network = build(card.design, len(card.class_names), pretrained=config.pretrained and not base)
+            network = build(card.design, len(card.class_names), pretrained=bool(config.pretrained) and not adapted and not donor)
         except (OSError, RuntimeError, ValueError) as error:
             raise InputError(
                 f"The encoder {card.design.encoder} could not be loaded ({str(error).splitlines()[0]}). It is "
                 "downloaded once from huggingface.co; with no network, add --from default."
             ) from error
-        if base and base.folder and not inherit_matching(network, base.folder, "" if self.job.adapted else "encoder."):
-            raise InputError(f"{config.arch} can use nothing of the {base.card.architecture} model. Leave out --from.")
+        if adapted and adapted.folder:
+            inherit_matching(network, adapted.folder)
+        elif donor and not inherit_encoder(network.encoder, donor, card.design.encoder):
+            raise InputError(f"{config.arch} can use nothing of the model in {donor}. Leave out --from.")
         return network.eval()
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import segmentation_models_pytorch as smp
 import torch
 from numpy.typing import NDArray
 from safetensors import SafetensorError
@@ -53,10 +54,21 @@ def packed(network: nn.Module) -> bytes:
     return save({name: tensor.to("cpu", copy=True).contiguous() for name, tensor in network.state_dict().items()})
 
 
-def inherit_matching(network: nn.Module, base_folder: Path, prefix: str = "") -> int:
-    """Take another model's weights wherever name and shape are the same, and say how many tensors that was."""
-    offered = {key: tensor for key, tensor in read_weights(base_folder).items() if key.startswith(prefix)}
-    return len(network.state_dict()) - len(load_fitting(network, offered))
+def inherit_matching(network: nn.Module, base_folder: Path) -> None:
+    """Take another model's weights wherever name and shape are the same."""
+    load_fitting(network, read_weights(base_folder))
+
+
+def inherit_encoder(encoder: nn.Module, donor_folder: Path, name: str) -> bool:
+    """Take another model's timm encoder, if it has that one. SegNet regroups its layers, so they pair by order."""
+    offered = {key.removeprefix("encoder."): tensor for key, tensor in read_weights(donor_folder).items()}
+    if not load_fitting(encoder, offered):
+        return bool(encoder.state_dict())
+    stock = smp.encoders.get_encoder(f"tu-{name}", weights=None)
+    if load_fitting(stock, offered):
+        return False
+    encoder.load_state_dict(dict(zip(encoder.state_dict(), stock.state_dict().values(), strict=True)))
+    return True
 
 
 def inherit(network: nn.Module, card: Card, base_folder: Path, base_card: Card) -> None:
