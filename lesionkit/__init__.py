@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 os.environ.update(ORT_DISABLE_TELEMETRY="1", NO_ALBUMENTATIONS_UPDATE="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 if TYPE_CHECKING:
+    from lesionkit.card.command import print_cards as print_cards
     from lesionkit.curation.check import check_labels as check_labels
     from lesionkit.curation.convert import convert_labels as convert_labels
     from lesionkit.detect.command import detect_lesions as detect_lesions
@@ -21,18 +22,21 @@ if TYPE_CHECKING:
     from lesionkit.segment.command import segment_photos as segment_photos
     from lesionkit.severity.command import measure_severity as measure_severity
     from lesionkit.training.command import train_model as train_model
+    from lesionkit.trial.command import analyse_trial as analyse_trial
 
 # Imported on first use, so that `lesionkit --help` answers at once.
 _HOMES = {
     "InputError": "errors",
     "Region": "regions",
     "Regions": "regions",
+    "analyse_trial": "trial.command",
     "check_labels": "curation.check",
     "convert_labels": "curation.convert",
     "detect_lesions": "detect.command",
     "evaluate_model": "evaluation.command",
     "load_model": "models.model",
     "measure_severity": "severity.command",
+    "print_cards": "card.command",
     "segment_photos": "segment.command",
     "train_model": "training.command",
 }

@@ -68,11 +68,20 @@ def test_severity_is_the_share_of_leaf_pixels_under_lesions(boxes):
         ("chiang", {0.1: "0", 0.5: "2", 2: "4", 3.5: "5", 10: "6", 11: "7", 100: "15"}),
         ("bracol", {5: "very low", 10: "low", 15: "high", 15.1: "very high"}),
         ("irri-bacterial-blight", {5: "1", 12: "3", 25: "5", 50: "7", 51: "9"}),
+        ("irri-leaf-blast", {0: "0", 4: "1 to 4", 10: "5", 25: "6", 50: "7", 75: "8", 76: "9"}),
         ("irri-brown-spot", {1: "1", 3: "2", 10: "4", 25: "6", 75: "8", 76: "9"}),
     ],
 )
 def test_stages_are_open_below_and_closed_above(scale, stages):
     assert {severity: find_scale(scale).stage(severity) for severity in stages} == stages
+
+
+def test_the_users_own_scale_gets_a_healthy_stage_and_must_reach_100(tmp_path):
+    (path := tmp_path / "mine.csv").write_text("stage,upper_pct\nlow,10\nhigh,100")
+    assert [find_scale(path).stage(severity) for severity in (0, 10, 11)] == ["healthy", "low", "high"]
+    path.write_text("stage,upper_pct\nlow,10\nhigh,50")
+    with pytest.raises(InputError, match="rise to 100"):
+        find_scale(path)
 
 
 def test_one_class_beyond_leaf_and_background_is_the_lesion():

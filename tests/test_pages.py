@@ -1,6 +1,7 @@
 import os
 import shutil
 
+import pypdfium2
 import pytest
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
@@ -66,6 +67,41 @@ def test_outlines_switch_off_and_the_photo_stays(report):
     report.uncheck("#outlines")
     assert not figure.locator("path").last.is_visible()
     assert figure.locator("image").is_visible()
+
+
+def test_the_trial_opens_with_its_answer_fits_a_phone_and_prints_to_a4(tmp_path, open_alone):
+    widths = {"Control": (20, 22, 24), AWKWARD_NAME: (4, 5, 6)}
+    layout, shapes = ["plot,treatment,block,row,column"], {}
+    for column, (name, own) in enumerate(widths.items(), 1):
+        for block, width in enumerate(own, 1):
+            layout.append(f"{block}0{column},{name},{block},{block},{column}")
+            for day, share in (("2026-06-01", 1), ("2026-06-11", 3)):
+                shapes[f"{day}/{block}0{column}.png"] = [LEAF, ("lesion", rectangle(0, 0, share * width, 100))]
+    (tmp_path / "layout.csv").write_text("\n".join(layout))
+    options = "--layout", tmp_path / "layout.csv", "--control", "control", "-o", tmp_path / "out"
+    assert run("severity", "--labels", write_labels(tmp_path / "in", shapes), *options) == 0
+    page = open_alone(tmp_path / "out/report.html")
+
+    assert page.inner_text(".summary").startswith(f"{AWKWARD_NAME} had the least disease")
+    assert "efficacy of 77%" in page.inner_text(".summary")
+    assert page.locator("#intervals b").all_inner_texts() == ["b", "a"]
+    assert len({line.get_attribute("stroke-dasharray") for line in page.locator("#progress polyline").all()}) == 2
+    assert page.locator("#field b").all_inner_texts() == ["400", "440", "480", "80", "100", "120"]
+    assert page.locator("#examples b").all_inner_texts() == ["60.0%", "66.0%", "72.0%", "12.0%", "15.0%", "18.0%"]
+    assert page.locator("#diagram b").all_inner_texts() == ["4.0%", "12.0%", "20.0%", "60.0%", "72.0%"]
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    printed = pypdfium2.PdfDocument(page.pdf(prefer_css_page_size=True))
+    assert printed[0].get_size() == pytest.approx((595, 842), abs=2)
+    assert printed[len(printed) - 1].get_textpage().get_text_range().startswith("Standard area diagram")
+
+
+def test_the_check_shows_faulty_labels_with_their_overlays(tmp_path, open_alone):
+    labels = write_labels(tmp_path / "in", {AWKWARD_NAME: [LEAF, ("lesion", [[1, 1, 5, 5]])], "b.png": [LEAF]})
+    assert run("check", labels, "-o", tmp_path / "out") == 0
+    page = open_alone(tmp_path / "out/report.html")
+    assert page.locator("#faults td").all_inner_texts()[:2] == ["labels.json", f"id 2 on {AWKWARD_NAME}"]
+    assert page.locator(".gallery").first.locator("figcaption").all_inner_texts() == [AWKWARD_NAME]
 
 
 def test_the_evaluation_plots_a_point_for_each_leafy_photo(tmp_path, open_alone):

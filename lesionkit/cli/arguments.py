@@ -26,13 +26,19 @@ def build_parser() -> argparse.ArgumentParser:
     severity.add_argument("photos", nargs="*", metavar="PHOTOS", help=PHOTOS_HELP)
     _add_model(severity)
     severity.add_argument("--labels", metavar="DATA", help="measure these labels, with no model")
-    severity.add_argument(
-        "--scale", metavar="S", help="the scale of stages, such as horsfall-barratt (default: stages)"
-    )
-    severity.add_argument("--healthy-pct", type=float, metavar="N", help="the highest healthy severity (default: 0.1)")
+    _add_trial_options(severity)
     severity.add_argument("--dpi", type=float, metavar="N", help="a scanner's resolution, for areas in mm2")
     severity.add_argument("--px-per-mm", type=float, metavar="N", help="the photos' scale, for areas in mm2")
     _add_label_options(severity)
+
+    trial = command("trial", "Compare a trial's treatments, from earlier results or from ratings.", "trial")
+    trial.add_argument(
+        "data", nargs="+", metavar="RESULTS", help="folders from `severity`, or tables of plot, date and severity_pct"
+    )
+    _add_trial_options(trial)
+
+    card = command("card", "Write a PDF of marker cards, which give photos a scale and a plot.", "cards")
+    card.add_argument("--layout", metavar="F", help="make one for each plot of this layout, with its QR code")
 
     detect = command("detect", "Find lesions, and write their boxes.", "detections")
     detect.add_argument("photos", nargs="+", metavar="PHOTOS", help=PHOTOS_HELP)
@@ -79,6 +85,16 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add_model(command: argparse.ArgumentParser) -> None:
     command.add_argument("--model", metavar="M", help="a model folder (default: the shipped model)")
+
+
+def _add_trial_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--layout", metavar="F", help="a trial's table of plot, treatment and, if blocked, block")
+    command.add_argument("--control", metavar="NAME", help="the treatment that efficacy is measured against")
+    command.add_argument("--date-order", choices=("dmy", "mdy"), help="how to read a date such as 03/04/2026")
+    command.add_argument(
+        "--scale", metavar="S", help="a scale of stages, such as horsfall-barratt, or a table of yours"
+    )
+    command.add_argument("--healthy-pct", type=float, metavar="N", help="the highest healthy severity (default: 0.1)")
 
 
 def _add_photo_folder(command: argparse.ArgumentParser) -> None:

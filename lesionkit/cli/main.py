@@ -16,6 +16,8 @@ FUNCTIONS = {
     "segment": "segment_photos",
     "train": "train_model",
     "evaluate": "evaluate_model",
+    "trial": "analyse_trial",
+    "card": "print_cards",
     "check": "check_labels",
     "convert": "convert_labels",
 }

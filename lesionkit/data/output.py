@@ -69,10 +69,15 @@ def is_ours(folder: Path) -> bool:
 
 def photo_path(folder: Path, photo_name: str, suffix: str) -> Path:
     """Where a file that is named after a photo goes. Its folder is made."""
+    path = named_after(folder, photo_name, suffix)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def named_after(folder: Path, photo_name: str, suffix: str) -> Path:
     path = folder / f"{photo_name}{suffix}"
     if len(path.name.encode()) > MAX_NAME_BYTES:
         path = path.with_name(f"{path.name[:50]}-{zlib.crc32(path.name.encode()):08x}{suffix}")
-    path.parent.mkdir(parents=True, exist_ok=True)
     return path
 
 

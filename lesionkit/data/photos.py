@@ -16,6 +16,7 @@ import cv2
 import numpy as np
 import pillow_heif
 import simplejpeg
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from lesionkit.errors import InputError, UnreadablePhotoError
@@ -47,6 +48,7 @@ class Photo:
 
     name: str
     source: Path | bytes | Pixels
+    hidden: NDArray[np.float64] | None = None  # an outline, in shares of the sides, that counts as transparent
 
     def __post_init__(self) -> None:
         array = self.source
@@ -79,15 +81,22 @@ class Photo:
         reduction = 2 ** int(math.log2(max(1, math.sqrt(size.area_px / min_area_px))))
         target = Size(math.ceil(size.width / reduction), math.ceil(size.height / reduction))
         pixels = self.source if isinstance(self.source, np.ndarray) else self._decode(self.source, reduction)
-        return np.ascontiguousarray(pixels) if Size.of(pixels) == target else resize(pixels, target)
+        pixels = np.ascontiguousarray(pixels) if Size.of(pixels) == target else resize(pixels, target)
+        return pixels if self.hidden is None else np.where(self._shown(target)[..., None], pixels, np.uint8(255))
 
     def opaque(self, size: Size) -> Mask | None:
         """Which pixels of a copy of this size are not transparent. None is all of them."""
         if isinstance(self.source, np.ndarray) or not self._header.has_transparency:
-            return None
+            return None if self.hidden is None else self._shown(size)
         with opened(self.source) as image, self._one_at_a_time(image):
             alpha = np.asarray((image if "A" in image.getbands() else image.convert("RGBA")).getchannel("A"))
-            return resize(upright(alpha, _turn_left_to_do(image)), size) > 127
+            return (resize(upright(alpha, _turn_left_to_do(image)), size) > 127) & self._shown(size)
+
+    def _shown(self, size: Size) -> Mask:
+        shown = np.ones(size[::-1], np.uint8)
+        if self.hidden is not None:
+            cv2.fillPoly(shown, [(self.hidden.clip(-9, 9) * size).round().astype(np.int32)], (0,))
+        return shown.view(bool)
 
     @cached_property
     def _header(self) -> _Header:

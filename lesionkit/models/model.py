@@ -21,6 +21,7 @@ from lesionkit.roles import LEAF, Roles
 from lesionkit.segment.doubt import Doubt, assess
 from lesionkit.segment.extraction import MIN_LESION_PX, completed, find_leaves, find_lesions
 from lesionkit.segment.passes import Look, Network, look, network_input
+from lesionkit.segment.touching import separated
 from lesionkit.severity.flags import Flag
 
 
@@ -99,6 +100,8 @@ class Model:
         if (opaque := photo.opaque(size)) is not None:
             leaves, others = _within(opaque, leaves), _within(opaque, others)
         doubt = assess(seen, leaf_look, self.card, leaves, photo_size)
+        leaves, may_touch = separated(leaves)
+        doubt = replace(doubt, flags=(*doubt.flags, *[Flag.LEAVES_TOUCHING] * may_touch))
         return Prediction(seen.pixels, Regions(size, self.class_names, (*leaves, *others)), photo_size, doubt)
 
 

@@ -13,9 +13,9 @@ def write_page(path: Path, template: str, **content: object) -> None:
     _environment().get_template(template).stream(content).dump(str(path), "utf-8")
 
 
-def axis_ticks(highest: float, whole: bool = False) -> list[float]:
+def axis_ticks(highest: float, whole: bool = False, step_count: int = 5) -> list[float]:
     """Round values from zero to `highest` or just past it."""
-    rough = max(highest, 1) / 5
+    rough = max(highest, 1) / step_count
     magnitude = 10.0 ** math.floor(math.log10(rough))
     step = max(whole, next(magnitude * factor for factor in (1, 2, 5, 10) if magnitude * factor >= rough))
     return [round(step * index, 6) for index in range(math.ceil(max(highest, 1) / step) + 1)]

@@ -7,13 +7,19 @@ from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from statistics import fmean, median
+from typing import TYPE_CHECKING
 
+from lesionkit.regions import Box
 from lesionkit.report.pages import axis_ticks, write_page
 from lesionkit.report.pictures import Thumbnail, class_colours
-from lesionkit.report.tables import Table, write_csv, write_xlsx
+from lesionkit.report.tables import Table, write_csv
 from lesionkit.severity.flags import ADVICE
-from lesionkit.severity.rows import NO_LEAF, OK, UNREADABLE, Row, Tabulator
+from lesionkit.severity.measure import Measurement
+from lesionkit.severity.rows import LESION_COLUMNS, LESION_MM_COLUMNS, NO_LEAF, OK, UNREADABLE, Row, Tabulator
 from lesionkit.wording import counted
+
+if TYPE_CHECKING:
+    from lesionkit.trial.analysis import TrialResult
 
 MAX_GALLERY = 200  # keeps the page small enough to send by mail
 
@@ -25,6 +31,7 @@ class SeverityResult:
     photos: list[Row] = field(default_factory=list)
     leaves: list[Row] = field(default_factory=list)
     lesions: list[Row] = field(default_factory=list)
+    trial: "TrialResult | None" = None  # with a layout
 
     @property
     def unreadable(self) -> dict[str, str]:
@@ -78,24 +85,27 @@ def summary(result: SeverityResult, healthy_pct: float) -> list[str]:
 
 
 def write_report(
-    folder: Path, result: SeverityResult, gallery: Gallery, tabulator: Tabulator, method: dict[str, str]
-) -> None:
+    folder: Path, page: str, result: SeverityResult, gallery: Gallery, tabulator: Tabulator, method: dict[str, str]
+) -> dict[str, Table]:
+    """Writes the page and the CSV files, and gives the sheets for the workbook."""
+    first = result.photos[0]
+    has_mm = "px_per_mm" in first
+    amounts = [column for column in tabulator.amounts(Measurement([], [])) if column in first]
+    leaf_columns = [*result.leaves[0]] if result.leaves else ("photo", "leaf", *amounts, "flags", *Box._fields)
     tables = {
-        "photos": Table(list(result.photos[0]), result.photos),
-        "leaves": Table(("photo", "leaf", *tabulator.amount_columns, "flags"), result.leaves),
-        "lesions": Table(tabulator.lesion_columns, result.lesions),
+        "photos": Table(list(first), result.photos),
+        "leaves": Table(leaf_columns, result.leaves),
+        "lesions": Table(LESION_COLUMNS + LESION_MM_COLUMNS * has_mm, result.lesions),
     }
     for name, table in tables.items():
         write_csv(folder / f"{name}.csv", table)
-    notes = Table(("item", "note"), [{"item": item, "note": note} for item, note in method.items()])
-    write_xlsx(folder / "report.xlsx", tables | {"method": notes})
 
     stage_counts = Counter(row["stage"] for row in result.leaves)
     raised = {flag for row in result.photos for flag in str(row["flags"] or "").split(";")}
     severities = _severities(result.photos)
     pictures = gallery.most_doubtful_first()
     write_page(
-        folder / "report.html",
+        folder / page,
         "severity.html",
         today=date.today().isoformat(),
         summary=summary(result, tabulator.healthy_pct),
@@ -113,10 +123,11 @@ def write_report(
         anchors={row["photo"]: number for number, (row, _) in enumerate(pictures, 1)},
         colours=class_colours(tabulator.lesion_classes),
         classes=tabulator.lesion_classes if len(tabulator.lesion_classes) > 1 else (),
-        area_unit="mm2" if tabulator.px_per_mm else "px",
+        area_unit="mm2" if has_mm else "px",
         advice={flag.value: text for flag, text in ADVICE.items() if flag in raised},
         method=method,
     )
+    return tables | {"method": Table(("item", "note"), [{"item": item, "note": note} for item, note in method.items()])}
 
 
 def _severities(rows: list[Row]) -> list[float]:

@@ -60,13 +60,13 @@ def completed(leaves: list[Region], lesions: list[Region]) -> list[Region]:
     for leaf in leaves:
         own = [lesion for lesion in lesions if lesion.overlap_px(leaf) >= MIN_SHARE_ON_LEAF * lesion.area_px]
         box = Box.around(region.box for region in [leaf, *own])
-        whole.append(replace(leaf, box=box, mask=_without_small_holes(union([leaf, *own], box))))
+        whole.append(replace(leaf, box=box, mask=without_small_holes(union([leaf, *own], box), MAX_HOLE_SHARE)))
     return whole
 
 
-def _without_small_holes(mask: Mask) -> Mask:
+def without_small_holes(mask: Mask, max_share: float) -> Mask:
     contours, hierarchy = cv2.findContours(mask.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
-    max_hole_px = MAX_HOLE_SHARE * np.count_nonzero(mask)
+    max_hole_px = max_share * np.count_nonzero(mask)
     for index, contour in enumerate(contours):
         if hierarchy[0, index, 3] >= 0 and cv2.contourArea(contour) < max_hole_px:
             cv2.fillPoly(mask.view(np.uint8), [contour], (1,))

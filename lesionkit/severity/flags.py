@@ -15,6 +15,9 @@ class Flag(StrEnum):
     NOT_OUTLINED = "lesions_not_outlined"
     COUNT_CUT_OFF = "count_cut_off"
     BOX_LABELS = "box_labels"
+    LEAVES_TOUCHING = "leaves_touching"
+    CARD_UNUSABLE = "card_unusable"
+    SCALE_CONFLICT = "scale_conflict"
 
 
 ADVICE = {
@@ -26,6 +29,9 @@ ADVICE = {
     Flag.LESIONS_UNSURE: "Much of the leaf could be read as either healthy or diseased. Check the outlines.",
     Flag.UNLIKE_TRAINING: "The photo is unlike those that the model learned from. Check the outlines.",
     Flag.LESIONS_OFF_LEAF: "Much of the labelled lesion area lies on no labelled leaf, and is not counted.",
+    Flag.LEAVES_TOUCHING: "What is measured as one leaf may be several that overlap. Lay them apart.",
+    Flag.CARD_UNUSABLE: "The marker card is covered, bent, steeply tilted or one of several, so it gives no scale.",
+    Flag.SCALE_CONFLICT: "The marker card disagrees with the scale that you gave, which is used. Check both.",
     Flag.BOX_LABELS: "A label is only a box, and a box is not an area, so severity is unknown. Outline it.",
     Flag.NOT_OUTLINED: "The detector found lesions that the general model cannot outline, so their area is unknown. "
     "Train a model that draws masks, such as unet.",

@@ -43,15 +43,19 @@ class Measurement:
 
     def amount(self, leaf: int | None = None, class_name: str | None = None) -> Amount:
         """For the whole photo or for one numbered leaf; for all lesions or for one class."""
-        leaves = self.leaves if leaf is None else [self.leaves[leaf - 1]]
+        leaves, parts, count = self.parts(leaf, class_name)
         if not leaves and self.leaves_known:
             return Amount()
+        lesion_px = self.zoom.area_px(_union_px(parts)) if self.areas_known else None
+        return Amount(self.zoom.area_px(_union_px(leaves)) or None, lesion_px, count)
+
+    def parts(self, leaf: int | None, class_name: str | None = None) -> tuple[list[Region], list[Region], int]:
+        """The leaves, the lesions' pixels on them, and the number of lesions that belong to them."""
+        leaves = self.leaves if leaf is None else [self.leaves[leaf - 1]]
         reaching = self.lesions if leaf is None else self._by_leaf[leaf]
         lesions = [lesion for lesion in reaching if class_name in (None, lesion.region.class_name)]
         parts = [lesion.region if leaf is None else lesion.parts[leaf] for lesion in lesions]
-        count = sum(leaf in (None, lesion.leaf) for lesion in lesions)
-        lesion_px = self.zoom.area_px(_union_px(parts)) if self.areas_known else None
-        return Amount(self.zoom.area_px(_union_px(leaves)) or None, lesion_px, count)
+        return leaves, parts, sum(leaf in (None, lesion.leaf) for lesion in lesions)
 
     @cached_property
     def _by_leaf(self) -> dict[int, list[Lesion]]:

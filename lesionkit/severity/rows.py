@@ -6,6 +6,7 @@ from lesionkit.regions import Region, Zoom
 from lesionkit.severity.measure import Lesion, Measurement
 from lesionkit.severity.scales import Scale
 from lesionkit.severity.shape import Shape, shape_of
+from lesionkit.severity.units import Ruler
 
 Row = dict[str, str | int | float | None]
 
@@ -22,6 +23,7 @@ LESION_COLUMNS = (
     "height",
     *(f.name for f in fields(Shape)),
 )
+LESION_MM_COLUMNS = ("area_mm2", "length_mm", "breadth_mm", "perimeter_mm")
 DECIMALS = 4
 
 
@@ -48,17 +50,9 @@ class Tabulator:
     healthy_pct: float
     px_per_mm: float | None
 
-    @property
-    def amount_columns(self) -> tuple[str, ...]:
-        return tuple(self.amounts(Measurement([], [])))
-
-    @property
-    def lesion_columns(self) -> tuple[str, ...]:
-        return LESION_COLUMNS + (("area_mm2", "length_mm", "breadth_mm", "perimeter_mm") if self.px_per_mm else ())
-
-    def amounts(self, measurement: Measurement, leaf: int | None = None) -> Row:
+    def amounts(self, measurement: Measurement, leaf: int | None = None, ruler: Ruler | None = None) -> Row:
         amount = measurement.amount(leaf)
-        severity_pct = _rounded(amount.severity_pct)  # the stage must fit the figure that is shown
+        severity_pct = rounded(amount.severity_pct)  # the stage must fit the figure that is shown
         row: Row = {
             "leaf_area_px": amount.leaf_area_px,
             "lesion_area_px": amount.lesion_area_px,
@@ -66,27 +60,27 @@ class Tabulator:
             "severity_pct": severity_pct,
             "stage": None if severity_pct is None else self.scale.stage(severity_pct, self.healthy_pct),
         }
-        if self.px_per_mm:
-            row["leaf_area_mm2"] = self._real(amount.leaf_area_px, 2)
-            row["lesion_area_mm2"] = self._real(amount.lesion_area_px, 2)
+        leaves, parts, _ = measurement.parts(leaf) if ruler else ([], [], 0)
+        for name, regions in (("leaf", leaves), ("lesion", parts)):
+            is_known = row[f"{name}_area_px"] is not None
+            row[f"{name}_area_mm2"] = rounded(ruler.area_mm2(regions)) if ruler and is_known else None
         for name in self.lesion_classes if len(self.lesion_classes) > 1 else ():
             part = measurement.amount(leaf, name)
             row[f"lesion_area_px ({name})"] = part.lesion_area_px
             row[f"lesion_count ({name})"] = part.lesion_count
-            row[f"severity_pct ({name})"] = _rounded(part.severity_pct)
+            row[f"severity_pct ({name})"] = rounded(part.severity_pct)
         return row
 
-    def lesion(self, photo_name: str, number: int, lesion: Lesion, zoom: Zoom) -> Row:
-        row = lesion_row(photo_name, number, lesion.leaf, lesion.region, zoom)
-        if self.px_per_mm:
-            row["area_mm2"] = self._real(row["area_px"], 2)
-            for name in ("length", "breadth", "perimeter"):
-                row[f"{name}_mm"] = self._real(row[f"{name}_px"], 1)
-        return row
-
-    def _real(self, value_px: str | float | None, power: int) -> float | None:
-        return None if value_px is None or not self.px_per_mm else _rounded(float(value_px) / self.px_per_mm**power)
+    def lesion(self, photo_name: str, number: int, lesion: Lesion, zoom: Zoom, ruler: Ruler | None) -> Row:
+        region = lesion.region
+        real = (ruler.area_mm2([region]), *ruler.lengths_mm(region)) if ruler and region.is_outlined else [None] * 4
+        row = lesion_row(photo_name, number, lesion.leaf, region, zoom)
+        return row | dict(zip(LESION_MM_COLUMNS, map(rounded, real), strict=True))
 
 
-def _rounded(value: float | None) -> float | None:
+def is_in_mm(column: str) -> bool:
+    return column.endswith(("_mm", "_mm2"))
+
+
+def rounded(value: float | None) -> float | None:
     return None if value is None else round(value, DECIMALS)

@@ -82,7 +82,9 @@ class Trainer(ABC):
         build = named(find_architecture(config.arch, config.backend).network)
         torch.manual_seed(config.seed)
         try:
-            network = build(card.design, len(card.class_names), pretrained=bool(config.pretrained) and not adapted and not donor)
+            network = build(
+                card.design, len(card.class_names), pretrained=bool(config.pretrained) and not adapted and not donor
+            )
         except (OSError, RuntimeError, ValueError) as error:
             raise InputError(
                 f"The encoder {card.design.encoder} could not be loaded ({str(error).splitlines()[0]}). It is "

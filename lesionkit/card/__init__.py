@@ -1,0 +1,1 @@
+"""The marker card, which gives a photo its scale and its plot."""

@@ -1,0 +1,77 @@
+"""Finding the marker card and QR codes in a photo."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import zxingcpp
+from numpy.typing import NDArray
+
+from lesionkit.card.design import DICTIONARY, MARKER_CORNERS_MM, OUTLINE_MM
+from lesionkit.data.photos import Photo
+from lesionkit.regions import Pixels, Size
+
+CLOSER_PX = 3_000_000  # the least that a photo with a card is decoded at
+MIN_MARKERS = 3
+MAX_MISFIT_MM = 0.3  # more means a bent card
+MAX_SQUASH = 0.6  # the cosine of its tilt
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """Coordinates are in shares of the photo's width and height."""
+
+    qr_codes: tuple[str, ...] = ()
+    outline: NDArray[np.float64] | None = None  # of the card
+    to_mm: NDArray[np.float64] | None = None  # a homography, if the card can be trusted
+    is_seen: bool = False
+
+
+def look_for_card(photo: Photo, pixels: Pixels, wants_codes: bool) -> Sighting:
+    """`pixels` is the photo at any size. With `wants_codes`, a closer look is taken for a small QR code too."""
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    markers, codes = _markers(grey, thorough=False), _codes(grey)
+    if markers or (wants_codes and not codes):
+        grey = cv2.cvtColor(photo.read(CLOSER_PX), cv2.COLOR_RGB2GRAY)
+        markers, codes = _markers(grey, thorough=True), _codes(grey) or codes
+    numbers = [number for number, _ in markers]
+    if len(numbers) < 2 or len(set(numbers)) < len(numbers):  # one may be chance, and repeats are several cards
+        return Sighting(codes, is_seen=len(numbers) > 1)
+    seen = (np.concatenate([corners for _, corners in markers]) + 0.5) / Size.of(grey)
+    known_mm = np.concatenate([MARKER_CORNERS_MM[number] for number in numbers])
+    to_mm, _ = cv2.findHomography(seen, known_mm)
+    if to_mm is None:
+        return Sighting(codes, is_seen=True)
+    to_mm = np.asarray(to_mm, np.float64)
+    outline = cv2.perspectiveTransform(OUTLINE_MM[None].astype(np.float64), np.linalg.inv(to_mm))[0]
+    misfit_mm = np.sqrt(np.square(cv2.perspectiveTransform(seen[None], to_mm)[0] - known_mm).sum(axis=1).mean())
+    is_sound = len(numbers) >= MIN_MARKERS and misfit_mm < MAX_MISFIT_MM and _squash(markers) > MAX_SQUASH
+    return Sighting(codes, np.asarray(outline, np.float64), to_mm if is_sound else None, is_seen=True)
+
+
+def _markers(grey: cv2.typing.MatLike, thorough: bool) -> list[tuple[int, NDArray[np.float64]]]:
+    settings = cv2.aruco.DetectorParameters()
+    settings.errorCorrectionRate = 0
+    settings.adaptiveThreshWinSizeMin, settings.adaptiveThreshWinSizeMax = (7, 47) if thorough else (15, 15)
+    settings.adaptiveThreshWinSizeStep = 20
+    settings.adaptiveThreshConstant = 7 if thorough else 15
+    settings.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_SUBPIX if thorough else cv2.aruco.CORNER_REFINE_NONE
+    corners, numbers, _ = cv2.aruco.ArucoDetector(DICTIONARY, settings).detectMarkers(grey)
+    found = zip(np.ravel(numbers).tolist(), corners, strict=True) if len(corners) else ()
+    return [
+        (int(number), np.reshape(own, (4, 2)).astype(np.float64))
+        for number, own in found
+        if number in MARKER_CORNERS_MM
+    ]
+
+
+def _codes(grey: cv2.typing.MatLike) -> tuple[str, ...]:
+    found = zxingcpp.read_barcodes(grey, zxingcpp.BarcodeFormats(zxingcpp.QRCode), try_rotate=False, try_invert=False)
+    return tuple(sorted({" ".join(code.text.split()) for code in found}))
+
+
+def _squash(markers: list[tuple[int, NDArray[np.float64]]]) -> float:
+    """How flat the square markers look: the short axis over the long."""
+    sides = np.mean([(own[1] - own[0], own[3] - own[0]) for _, own in markers], axis=0)
+    long, short = np.linalg.svd(sides, compute_uv=False)
+    return float(short / long)

@@ -1,0 +1,1 @@
+"""From measured leaves to a trial's answer."""

@@ -1,0 +1,174 @@
+"""What a trial is analysed from: measured leaves or ratings, each tied to its plot and day."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from lesionkit.data import tables
+from lesionkit.data.clues import CLUES_FILE, Clues, read_clues
+from lesionkit.errors import InputError
+from lesionkit.regions import Box
+from lesionkit.report.run_record import FORMAT_VERSION
+from lesionkit.severity.rows import NO_LEAF, Row
+from lesionkit.trial.days import UNDATED, Day, days_in_cells
+from lesionkit.trial.layout import OTHER_NAMES, Layout, Plot, key_of
+from lesionkit.trial.matching import Match, match_photos
+from lesionkit.wording import counted
+
+RATING_NAMES = {"plot": OTHER_NAMES["plot"], "date": ("day", "days", "dai", "dap", "dat", "assessment_date")}
+LEAF_NUMBERS = ("severity_pct", "lesion_count", *Box._fields)
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A leaf, or a row of ratings."""
+
+    plot: Plot
+    day: Day | None
+    severity_pct: float
+    lesion_count: float | None = None
+    name: str = ""
+    clues: Clues | None = None
+    results: Path | None = None  # the folder with its overlay
+    box: Box | None = None
+    is_flagged: bool = False
+
+
+@dataclass
+class Evidence:
+    observations: list[Observation] = field(default_factory=list)
+    left_out: list[tuple[str, str]] = field(default_factory=list)  # what, and why
+    notes: list[str] = field(default_factory=list)
+    runs: list[dict[str, Any]] = field(default_factory=list)  # the run.json of each folder of results
+
+    def add_photos(
+        self,
+        photos: Sequence[Row],
+        leaves: Sequence[Row],
+        clues: Sequence[Clues],
+        matches: Sequence[Match],
+        results: Path | None,
+    ) -> None:
+        by_photo = defaultdict(list)
+        for leaf in leaves:
+            by_photo[leaf["photo"]].append(leaf)
+        for row, own, match in zip(photos, clues, matches, strict=True):
+            measured = [leaf for leaf in by_photo[row["photo"]] if leaf["severity_pct"] is not None]
+            if not measured or not match.plot:
+                unmeasured = (
+                    "no leaf was found" if row["status"] == NO_LEAF else row.get("problem") or "it has no severity"
+                )
+                self.left_out.append((own.photo, str(match.problem if measured else unmeasured)))
+                continue
+            for leaf in measured:
+                severity_pct, count, *corner = (
+                    None if leaf.get(key) is None else float(leaf[key] or 0) for key in LEAF_NUMBERS
+                )
+                box = None if None in corner else Box(*(int(value or 0) for value in corner))
+                self.observations.append(
+                    Observation(
+                        match.plot,
+                        match.day,
+                        severity_pct or 0,
+                        count,
+                        own.photo,
+                        own,
+                        results,
+                        box,
+                        bool(row["flags"]),
+                    )
+                )
+        if count := sum(match.camera_disagrees for match in matches):
+            self.notes.append(
+                f"The camera's date differs from the folder's in {counted(count, 'photo')}; the folder's is used."
+            )
+
+    def add_results(self, folder: Path, layout: Layout, date_order: str | None) -> None:
+        self.runs.append(_run_record(folder))
+        photos = [*tables.read_table(folder / "photos.csv", ("photo", "status"), ("flags", "problem")).values()]
+        leaves: list[Row] = []
+        if any(row["status"] == "ok" for row in photos):
+            for line, row in tables.read_table(
+                path := folder / "leaves.csv", ("photo", "severity_pct"), LEAF_NUMBERS[1:]
+            ).items():
+                numbers = {
+                    key: tables.number(row[key], f"Line {line} of {path}", key) for key in LEAF_NUMBERS if key in row
+                }
+                leaves.append({"photo": row["photo"], **numbers})
+        known = read_clues(folder / CLUES_FILE) if (folder / CLUES_FILE).exists() else {}
+        clues = [known.get(row["photo"]) or Clues(row["photo"]) for row in photos]
+        matches = match_photos(clues, layout, date_order)
+        if not any(match.day for match in matches):  # the results' own folder may be named after the visit
+            [own] = match_photos([Clues("photo", folder.absolute().name)], layout, date_order)
+            matches = [replace(match, day=own.day) for match in matches]
+        self.add_photos([{"flags": None, **row} for row in photos], leaves, clues, matches, folder)
+
+    def add_table(self, path: Path, layout: Layout, date_order: str | None) -> None:
+        rows = tables.read_table(path, ("severity_pct",), ("plot", "photo", "date", "lesion_count"), RATING_NAMES)
+        columns = next(iter(rows.values())).keys()
+        if not {"plot", "photo"} & columns:
+            raise InputError(f"{path} needs a column `plot`, or a column `photo` whose names hold the plot.")
+        dates = (row["date"] for row in rows.values() if row.get("date", "").casefold() not in tables.MISSING)
+        days = days_in_cells(dates, date_order, str(path))
+        by_name = match_photos(
+            [Clues(row.get("photo", "")) for row in rows.values() if "plot" not in row], layout, date_order
+        )
+        for index, (line, row) in enumerate(rows.items()):
+            place = f"Line {line} of {path.name}"
+            match = by_name[index] if by_name else _match_cell(row["plot"], layout)
+            severity_pct = tables.percentage(row["severity_pct"], place)
+            if severity_pct is None or not match.plot:
+                self.left_out.append((place, match.problem or "it has no rating"))
+                continue
+            count = tables.number(row.get("lesion_count", ""), place, "lesion_count")
+            day = days.get(row["date"]) if "date" in row else match.day
+            self.observations.append(Observation(match.plot, day, severity_pct, count, place))
+
+    def dated(self) -> list[Observation]:
+        """With no dates at all, it is one visit. Among dated ones, an observation without a date is left out."""
+        days = {own.day for own in self.observations if own.day}
+        if len({day.is_date for day in days}) > 1:
+            raise InputError("Some ratings have dates and others numbers of days. Give all the same kind.")
+        if not days:
+            self._refuse_pooling()
+            return [replace(own, day=UNDATED) for own in self.observations]
+        undated = dict.fromkeys(own.name for own in self.observations if not own.day)
+        self.left_out += [(name, "it has no date, and others have") for name in undated]
+        return [own for own in self.observations if own.day]
+
+    def _refuse_pooling(self) -> None:
+        """One plot in two folders may be two visits, whose mean would be neither's severity."""
+        places: dict[Plot, tuple[Path | None, str]] = {}
+        for own in self.observations:
+            place = own.results, own.name.rpartition("/")[0] if own.clues else ""
+            if (first := places.setdefault(own.plot, place))[0] != place[0]:
+                raise InputError(
+                    f"{first[0]} and {place[0]} both have the plot {own.plot.name}, and neither has a date. "
+                    "Name each folder after its day, as in 2026-04-23."
+                )
+            if first != place:
+                self.notes.append(
+                    f"No photo has a date, so all count as one visit, though {first[1]} and {place[1]} hold the same "
+                    "plot. If those are two visits, name their folders after their days, as in 2026-04-23."
+                )
+                return
+
+
+def _match_cell(text: str, layout: Layout) -> Match:
+    plot = layout.plots.get(key_of(text))
+    return Match(plot, None, None if plot else f"the layout has no plot '{text}'")
+
+
+def _run_record(folder: Path) -> dict[str, Any]:
+    try:
+        record = json.loads((folder / "run.json").read_bytes())
+    except (OSError, ValueError):
+        record = None
+    if not isinstance(record, Mapping) or record.get("command") != "severity":
+        raise InputError(f"{folder} holds no results of `lesionkit severity`. For photos, run that with --layout.")
+    if record.get("format") not in range(1, FORMAT_VERSION + 1):
+        raise InputError(f"The results in {folder} are from a newer lesionkit. Upgrade lesionkit to use them.")
+    return dict(record)
