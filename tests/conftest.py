@@ -1,10 +1,14 @@
 import logging
+import os
 import shutil
 
 import pytest
 from hypothesis import settings
 
 from tests.support import EXAMPLE
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # side by side, each worker's PyTorch keeps to one core
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -25,7 +25,7 @@ def test_severity_writes_the_whole_report_and_changes_no_input(photos, tmp_path)
     assert run("severity", photos, "-o", out) == 0
     assert contents(photos) == before
     assert {path.name for path in out.glob("[!.]*")} == {
-        *("report.html", "report.xlsx", "photos.csv", "leaves.csv", "lesions.csv", "overlays", "run.json")
+        *("report.html", "report.xlsx", "photos.csv", "leaves.csv", "lesions.csv", "clues.csv", "overlays", "run.json")
     }
     healthy, spotted = read_csv(out / "photos.csv")
     assert (healthy["stage"], healthy["lesion_count"], healthy["severity_pct"]) == ("healthy", "0", "0.0000")

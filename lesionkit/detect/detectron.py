@@ -20,7 +20,7 @@ from lesionkit.models.card import Design
 
 LEFT_OUT = -1
 # Beyond the config's own numbers, every anchor that scores this much is looked at, up to these limits.
-MIN_PROPOSAL_SCORE, ANCHORS_PER_LESION, PROPOSALS_PER_LESION = 0.2, 30, 6
+MIN_PROPOSAL_SCORE, ANCHORS_PER_LESION, PROPOSALS_PER_LESION = 0.5, 30, 6  # the heads are poor judges of weaker ones
 
 
 class Rcnn(Detector):

@@ -83,4 +83,4 @@ def is_in_mm(column: str) -> bool:
 
 
 def rounded(value: float | None) -> float | None:
-    return None if value is None else round(value, DECIMALS)
+    return None if value is None else round(float(value), DECIMALS)

@@ -1,6 +1,6 @@
 """Training an instance model: any `Detector`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -95,8 +95,13 @@ class InstanceTrainer(Trainer):
         def error(found: list[Region], truth: Regions) -> float:
             # By the root, so that one crowded photo does not decide alone.
             miscount: float = abs(len(found) ** 0.5 - len(truth.items) ** 0.5)
-            if model.card.output == "boxes" or not truth.items:
+            if not truth.items:
                 return miscount
-            return miscount + AREA_WEIGHT * (1 - pixel_iou(list(truth.items), found))
+            return miscount + AREA_WEIGHT * (1 - pixel_iou(covered(truth.items), covered(found)))
+
+        def covered(regions: Sequence[Region]) -> list[Region]:
+            if model.card.output == "masks":
+                return list(regions)
+            return [Region(own.class_name, own.box, np.broadcast_to(True, own.box.size[::-1])) for own in regions]
 
         return float(THRESHOLDS[np.mean(list(each(errors, cases, "Calibrating")), axis=0).argmin()])
