@@ -29,7 +29,8 @@ class Ssd(PyramidDetector):
             head=SSDHead(widths, self.anchors.num_anchors_per_location(), class_count + 1),
             score_thresh=MIN_SCORE,
             nms_thresh=0.35,
-            iou_thresh=0.45,
+            iou_thresh=0.35,  # at the usual 0.5, a small lesion has one default box, and teaches little
+            positive_fraction=1 / 7,
             topk_candidates=CANDIDATES_PER_LESION * self.max_count,
             detections_per_img=self.max_count,
         )
@@ -45,7 +46,7 @@ class Ssd(PyramidDetector):
             else torch.full((len(own),), -1, device=own.device)
             for target, own in zip(targets, anchors, strict=True)
         ]
-        # SSD takes three negatives for each positive in the same picture, and so none from a healthy one.
+        # SSD takes a few negatives for each positive in the same picture, and so none from a healthy one.
         healthy = [index for index, target in enumerate(targets) if not len(target["boxes"])]
         surprise = -outputs["cls_logits"][healthy].log_softmax(-1)[..., 0]
         positive_count = (torch.stack(matches) >= 0).sum().clamp(min=HEALTHY_NEGATIVES)

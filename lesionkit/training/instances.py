@@ -22,9 +22,10 @@ from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.examples import Example
 from lesionkit.training.instance_crops import InstanceCropper, instances_of
 from lesionkit.training.loop import Batch, Schedule, best_device, crops_by_step, fit
-from lesionkit.training.trainer import ENCODER_RATE_SHARE, AfterStep, Job, Trainer
+from lesionkit.training.trainer import AfterStep, Job, Trainer
 from lesionkit.training.weights import outputs_of, refuse_if_unlike, write_files
 
+ENCODER_RATE_SHARE = 0.17  # new heads want a high rate, at which the encoder would forget what it knows
 CALIBRATION_PHOTOS = 48
 THRESHOLDS = sorted(np.arange(10, 91, 2) / 100, key=lambda threshold: abs(threshold - 0.5))  # ties go to the middle
 AREA_WEIGHT = 5  # large lesions score low, so a threshold that is set by counts alone loses much of the area

@@ -15,9 +15,10 @@ from lesionkit.training.familiarity import learn_familiarity
 from lesionkit.training.loop import Schedule, batches_of, fit
 from lesionkit.training.losses import pixel_loss
 from lesionkit.training.targets import examples_for
-from lesionkit.training.trainer import ENCODER_RATE_SHARE, AfterStep, Job, Trainer
+from lesionkit.training.trainer import AfterStep, Job, Trainer
 from lesionkit.training.weights import TorchNetwork, export, inherit
 
+ENCODER_RATE_SHARE = 0.35
 RIVAL_HEAD_RATE_SHARE = 20  # in adapting, new classes start as copies of one another, and must part quickly
 TEMPERED_SHARE = 0.35
 

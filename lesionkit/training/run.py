@@ -48,6 +48,7 @@ FRESH_DEFAULTS: dict[str, object] = {
     "learning_rate": 2e-3,
     "augmentation": "wide",
 }
+INSTANCE_DEFAULTS: dict[str, object] = {"learning_rate": 4.5e-3}
 ADAPTING_DEFAULTS: dict[str, object] = {
     "minutes": 2,
     "batch_size": 6,
@@ -139,7 +140,7 @@ def _planned_job(stated: Settings, corpus: Corpus, base: Model | None, out: Path
 
     own = named(architecture.trainer).backend_settings(stated, survey)
     derived = derived_settings(survey, output, config_of(stated, own).design.photo_span_px)
-    layers = [FRESH_DEFAULTS, derived, stated, own]
+    layers = [FRESH_DEFAULTS, {} if output == "pixels" else INSTANCE_DEFAULTS, derived, stated, own]
     if base and adapting:
         kept = {"design": msgspec.to_builtins(base.card.design)}
         crop = {} if output == "pixels" else {"crop_px": derived["crop_px"]}

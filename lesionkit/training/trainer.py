@@ -23,8 +23,6 @@ from lesionkit.training.loop import Schedule
 from lesionkit.training.survey import Survey
 from lesionkit.training.weights import inherit_encoder, inherit_matching
 
-ENCODER_RATE_SHARE = 0.35
-
 AfterStep = Callable[[int, float, float], None]  # takes the step, the progress from 0 to 1, and the loss
 
 
