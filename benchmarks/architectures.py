@@ -21,11 +21,12 @@ def cell(value: float | None, decimals: int) -> str:
 
 def row(folder: Path, val: Path) -> list[str]:
     [entry] = lesionkit.evaluate_model(val, models=folder, lesion_classes=["all"]).models
-    scores, training = entry.scores, json.loads((folder / CARD_FILE).read_text())["training"]
+    card = json.loads((folder / CARD_FILE).read_text())
+    [scores], training = card["scores"].values(), card["training"]  # which leave out near copies of training photos
     return [
         f"`{folder.name}`",
-        *(cell(value, 2) for value in (scores.box_ap50, scores.mask_ap50, scores.lesion_iou)),
-        cell(scores.lesion_count.mean_absolute_error, 1),
+        *(cell(value, 2) for value in (scores["box_ap50"], scores["mask_ap50"], scores["lesion_iou"])),
+        cell(scores["lesion_count"]["mean_absolute_error"], 1),
         cell(entry.photos_per_second, 1),
         cell((folder / ONNX_FILE).stat().st_size / 1e6, 0),
         cell(training["seconds"] / 60, 1),

@@ -18,22 +18,24 @@ from tests.spotted import write_spotted
 from tests.support import ROOT, read_csv, run
 
 TINY = {"val_share": 0, "batch_size": 4, "crop_px": 96, "augmentation": "narrow"}
+# Over the shipped encoder, a feature pyramid does not carry over from such small crops to a whole photo.
+PYRAMID = {"steps": 150, "pretrained": "published"}
 # What each needs beyond TINY to overfit.
 RECIPES = {
     "unet": {"arch": "unet", "steps": 200, "learning_rate": 0.01},
     # With no skips, SegNet leans on a wide view, which crops of 96 pixels do not teach.
-    "segnet": {"arch": "segnet", "steps": 250, "learning_rate": 0.008, "crop_px": 160, "design": {"leaf_span_px": 448}},
-    "mask-rcnn": {"arch": "mask-rcnn", "steps": 150},
-    "faster-rcnn": {"arch": "faster-rcnn", "steps": 150},
-    "ssd": {"arch": "ssd", "steps": 150},
+    "segnet": {"arch": "segnet", "steps": 220, "learning_rate": 0.008, "crop_px": 192, "design": {"leaf_span_px": 448}},
+    "mask-rcnn": {"arch": "mask-rcnn", **PYRAMID},
+    "faster-rcnn": {"arch": "faster-rcnn", **PYRAMID},
+    "ssd": {"arch": "ssd", **PYRAMID},
     "yolo": {"arch": "yolo", "steps": 150, "design": {"encoder": "mobilenetv4_conv_small", "head_channels": 40}},
     "yolo-seg": {
         "arch": "yolo-seg",
         "steps": 220,
         "design": {"encoder": "mobilenetv4_conv_small", "head_channels": 40},
     },
-    "faster-rcnn-detectron2": {"arch": "faster-rcnn", "backend": "detectron2", "steps": 150},
-    "mask-rcnn-detectron2": {"arch": "mask-rcnn", "backend": "detectron2", "steps": 150},
+    "faster-rcnn-detectron2": {"arch": "faster-rcnn", "backend": "detectron2", **PYRAMID},
+    "mask-rcnn-detectron2": {"arch": "mask-rcnn", "backend": "detectron2", **PYRAMID},
 }
 
 

@@ -118,7 +118,7 @@ def test_a_killed_run_carries_on_to_the_same_weights(tmp_path, capsys):
 
 
 def test_a_model_with_no_leaf_class_borrows_the_shipped_models_leaves(tmp_path, photos):
-    settings = config(tmp_path, "pretrained: false")
+    settings = config(tmp_path, "pretrained: false\nlesion_threshold: 0.9999")  # lesions at the rim would add to it
     lesions = only("lesion", tmp_path / "lesion.json")
     card = lesionkit.train_model(lesions, tmp_path / "m", photo_folder=EXAMPLE, steps=2, config=settings)
     assert card.class_names == ("lesion",)
