@@ -23,15 +23,15 @@ class Architecture:
     files: tuple[str, ...] = ()
 
 
-_PIXELS, _INSTANCES = "training.pixels:PixelTrainer", "training.instances:InstanceTrainer"
+_PIXELS, _INSTANCES = "training.pixels.trainer:PixelTrainer", "training.instances.trainer:InstanceTrainer"
 _YOLO: dict[str, Any] = {
-    "trainer": "training.yolo:YoloTrainer",
+    "trainer": "training.instances.yolo:YoloTrainer",
     "needs": (*Architecture.needs, "ultralytics"),
     "install": 'the yolo extra, which is AGPL. In the lesionkit folder, run: pip install ".[yolo]"',
     "files": ("weights",),
 }
 _DETECTRON2: dict[str, Any] = {
-    "trainer": "training.detectron:DetectronTrainer",
+    "trainer": "training.instances.detectron:DetectronTrainer",
     "needs": (*Architecture.needs, "detectron2"),
     "install": "detectron2. In the lesionkit folder, run: conda env create -f configs/detectron2-environment.yml "
     '&& conda activate lesionkit-detectron2 && pip install ".[train]"',

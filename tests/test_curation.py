@@ -17,7 +17,7 @@ from lesionkit.data.labels.formats import read_labels
 from lesionkit.data.labels.shapes import Polygons
 from lesionkit.regions import Region, Regions, Size, union
 from lesionkit.training.config import Config, Source
-from lesionkit.training.corpus import gather
+from lesionkit.training.data.corpus import gather
 from tests.support import EXAMPLE, LEAF, SHARED, SPOT, needs_shared, read_csv, rectangle, run, write_labels
 
 

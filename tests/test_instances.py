@@ -21,9 +21,9 @@ from lesionkit.models.model import InstanceModel
 from lesionkit.regions import Box, Regions, Size, union
 from lesionkit.roles import Roles
 from lesionkit.segment.mask_rcnn import at_corners
-from lesionkit.training.crops import WIDE
-from lesionkit.training.examples import Example
-from lesionkit.training.instance_crops import InstanceCropper
+from lesionkit.training.data.crops import WIDE
+from lesionkit.training.data.examples import Example
+from lesionkit.training.instances.crops import InstanceCropper
 from lesionkit.training.weights import outputs_of
 from tests.spotted import spot
 from tests.support import EXAMPLE, disc, read_csv, run

@@ -16,11 +16,11 @@ from lesionkit.roles import Roles
 from lesionkit.segment.segnet import SegNet, unpool
 from lesionkit.segment.unet import UNet
 from lesionkit.training.config import Config, Source, config_of, read_settings
-from lesionkit.training.corpus import gather
+from lesionkit.training.data.corpus import gather
+from lesionkit.training.data.survey import Survey
 from lesionkit.training.history import History
 from lesionkit.training.muon import orthogonalised
 from lesionkit.training.plan import derived_settings
-from lesionkit.training.survey import Survey
 from lesionkit.training.weights import export
 from tests.support import EXAMPLE, ROOT, SPOT, rectangle, run, write_labels
 

@@ -65,12 +65,13 @@ def test_areas_are_within_2_percent_on_a_tilted_card(page, tmp_path, tilt_deg, t
     assert [lesion[f"{key}_mm"] for key in ("length", "breadth", "perimeter")] == pytest.approx([20, 10, 60], rel=0.04)
 
 
-def test_the_qr_code_ties_a_photo_to_its_plot_and_the_card_is_no_leaf(page, tmp_path):
+@pytest.mark.parametrize("leaf_x_px", [950, 150], ids=["beside", "reaching over it"])
+def test_the_qr_code_ties_a_photo_to_its_plot_and_the_card_is_no_leaf(page, tmp_path, leaf_x_px):
     [entry] = [own for own in read_labels(EXAMPLE / "labels.json").photos if own.photo.name.endswith("/few-spots.jpg")]
     regions = entry.regions()
     cut_out = Image.fromarray(np.dstack([entry.photo.read(), 255 * union(regions.items, regions.frame).view(np.uint8)]))
     top = table_top(page, number=1)
-    top.paste(large := cut_out.resize((1600, 1200)), (950, 300), large)
+    top.paste(large := cut_out.resize((1600, 1200)), (leaf_x_px, 300), large)
     photographed(top, 20, 60)[0].save(tmp_path / "a.jpg")
     photographed(table_top(page, colour=(110, 80, 50)), 20, 60)[0].save(tmp_path / "b.jpg")
     write_files(tmp_path, {"layout.csv": f"plot,treatment\n{PLOTS[0]},A\n{PLOTS[1]},B"})

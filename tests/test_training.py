@@ -18,11 +18,11 @@ from lesionkit.models.card import SHIPPED_FOLDER, Card, Design
 from lesionkit.roles import Roles
 from lesionkit.severity.measure import measure
 from lesionkit.training.config import Config, Source
-from lesionkit.training.corpus import gather, merge_roles
-from lesionkit.training.crops import WIDE, Cropper
-from lesionkit.training.losses import mask_loss
-from lesionkit.training.ratings import best_colour_weight
-from lesionkit.training.targets import examples_for
+from lesionkit.training.data.corpus import gather, merge_roles
+from lesionkit.training.data.crops import WIDE, Cropper
+from lesionkit.training.pixels.losses import mask_loss
+from lesionkit.training.pixels.ratings import best_colour_weight
+from lesionkit.training.pixels.targets import examples_for
 from tests.support import EXAMPLE, LEAF, ROOT, SPOT, run, write_labels
 
 LABELS = EXAMPLE / "labels.json"

@@ -185,8 +185,15 @@ def test_results_of_the_first_release_open_and_undated_visits_are_not_pooled(tmp
     folders = [write_files(tmp_path / name, first) for name in ("2026-06-01", "early", "late")]
     [row] = analyse_trial(folders[0], tmp_path / "out", layout=layout).plots
     assert (row["date"], row["severity_pct"], row["stage"], row["lesion_count"]) == ("2026-06-01", 7, "low", 3)
-    with pytest.raises(InputError, match="neither has a date"):
+    with pytest.raises(InputError, match="several folders or tables that have no date"):
         analyse_trial(folders[1:], layout=layout)
+
+
+def test_undated_folders_above_a_plot_may_be_visits_while_those_below_it_are_leaves(tmp_path, layout):
+    names = "101/upper/a.png", "101/lower/a.png", "early/102/a.png", "late/102/a.png"
+    trial = measure_severity(labels=write_labels(tmp_path / "in", {n: [LEAF] for n in names}), layout=layout).trial
+    assert [(row["plot"], row["leaf_count"]) for row in trial.plots] == [("101", 2)]
+    assert [row["item"] for row in trial.left_out[:2]] == ["early/102/a.png", "late/102/a.png"]
 
 
 def test_photos_that_fit_no_plot_are_still_measured(photos, layout, tmp_path):

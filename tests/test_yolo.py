@@ -19,8 +19,8 @@ from ultralytics.utils.nms import non_max_suppression
 
 from lesionkit.detect.instances import MIN_SCORE
 from lesionkit.detect.yolo import MAX_DUPLICATE_IOU, Yolo, YoloSeg
-from lesionkit.training import yolo as starting
 from lesionkit.training.foreign_weights import load_fitting, read_checkpoint
+from lesionkit.training.instances import yolo as starting
 from lesionkit.training.weights import read_weights
 
 PIXELS = torch.from_numpy(np.random.default_rng(0).integers(0, 256, (1, 96, 128, 3), np.uint8))

@@ -14,7 +14,7 @@ from configs.shipped.teach import Teacher, load_teacher
 from lesionkit.segment.unet import UNet
 from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.loop import Batch, Schedule, best_device, fit
-from lesionkit.training.losses import mask_loss
+from lesionkit.training.pixels.losses import mask_loss
 
 STUDENT_FILE = WORK / "student.safetensors"
 MINGLED_SHARE = 0.15

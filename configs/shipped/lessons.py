@@ -19,8 +19,8 @@ from lesionkit.models.card import Card, Design
 from lesionkit.parallel import each
 from lesionkit.regions import Region, Regions, Size
 from lesionkit.roles import Roles
-from lesionkit.training.crops import WIDE, Cropper
-from lesionkit.training.examples import Example
+from lesionkit.training.data.crops import WIDE, Cropper
+from lesionkit.training.data.examples import Example
 from lesionkit.training.loop import Batch, best_device
 
 RECIPE = msgspec.yaml.decode(Path(__file__).with_name("recipe.yaml").read_bytes())

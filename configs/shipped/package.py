@@ -17,8 +17,8 @@ from lesionkit.evaluation.scoring import score
 from lesionkit.models.model import open_model
 from lesionkit.models.provenance import digest, write_digests
 from lesionkit.segment.unet import UNet
-from lesionkit.training.examples import Example
-from lesionkit.training.familiarity import learn_familiarity
+from lesionkit.training.data.examples import Example
+from lesionkit.training.pixels.familiarity import learn_familiarity
 from lesionkit.training.run import for_card
 from lesionkit.training.weights import export
 

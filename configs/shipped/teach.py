@@ -17,7 +17,7 @@ from lesionkit.models.card import Design
 from lesionkit.segment.unet import UNet
 from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.loop import Schedule, fit
-from lesionkit.training.losses import pixel_loss
+from lesionkit.training.pixels.losses import pixel_loss
 
 TEACHER_FILE = WORK / "teacher.safetensors"
 DINO_LAYERS = [5, 8, 11]

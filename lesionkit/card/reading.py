@@ -9,21 +9,22 @@ from numpy.typing import NDArray
 
 from lesionkit.card.design import DICTIONARY, MARKER_CORNERS_MM, OUTLINE_MM
 from lesionkit.data.photos import Photo
-from lesionkit.regions import Pixels, Size
+from lesionkit.regions import Mask, Pixels, Size
 
 CLOSER_PX = 3_000_000  # the least that a photo with a card is decoded at
 MIN_MARKERS = 3
 MAX_MISFIT_MM = 0.3  # more means a bent card
+MIN_COLOUR_LEVELS = 14  # away from any shade of the paper
 MAX_SQUASH = 0.6  # the cosine of its tilt
 
 
 @dataclass(frozen=True)
 class Sighting:
-    """Coordinates are in shares of the photo's width and height."""
-
     qr_codes: tuple[str, ...] = ()
-    outline: NDArray[np.float64] | None = None  # of the card
-    to_mm: NDArray[np.float64] | None = None  # a homography, if the card can be trusted
+    pixels: Mask | None = None  # the card's
+    to_mm: NDArray[np.float64] | None = (
+        None  # a homography from shares of the photo's sides, if the card can be trusted
+    )
     is_seen: bool = False
 
 
@@ -46,7 +47,23 @@ def look_for_card(photo: Photo, pixels: Pixels, wants_codes: bool) -> Sighting:
     outline = cv2.perspectiveTransform(OUTLINE_MM[None].astype(np.float64), np.linalg.inv(to_mm))[0]
     misfit_mm = np.sqrt(np.square(cv2.perspectiveTransform(seen[None], to_mm)[0] - known_mm).sum(axis=1).mean())
     is_sound = len(numbers) >= MIN_MARKERS and misfit_mm < MAX_MISFIT_MM and _squash(markers) > MAX_SQUASH
-    return Sighting(codes, np.asarray(outline, np.float64), to_mm if is_sound else None, is_seen=True)
+    return Sighting(
+        codes, _paper_and_ink(pixels, np.asarray(outline, np.float64)), to_mm if is_sound else None, is_seen=True
+    )
+
+
+def _paper_and_ink(pixels: Pixels, outline: NDArray[np.float64]) -> Mask:
+    """What lies within the outline, but for anything coloured, such as a leaf that reaches over the card."""
+    inside = np.zeros(pixels.shape[:2], np.uint8)
+    cv2.fillPoly(inside, [(outline.clip(-9, 9) * Size.of(pixels)).round().astype(np.int32)], (1,))
+    if not inside.any():
+        return inside.view(bool)
+    colours = pixels[inside.view(bool)].astype(np.float32)
+    paper = np.median(colours[colours.sum(axis=1) >= np.percentile(colours.sum(axis=1), 70)], axis=0)
+    shades = np.outer(colours @ paper / max(1, paper @ paper), paper)
+    coloured = np.zeros_like(inside)
+    coloured[inside.view(bool)] = np.linalg.norm(colours - shades, axis=1) > MIN_COLOUR_LEVELS
+    return np.asarray(inside > cv2.morphologyEx(coloured, cv2.MORPH_OPEN, np.ones((7, 7), np.uint8)))
 
 
 def _markers(grey: cv2.typing.MatLike, thorough: bool) -> list[tuple[int, NDArray[np.float64]]]:

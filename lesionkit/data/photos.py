@@ -16,7 +16,6 @@ import cv2
 import numpy as np
 import pillow_heif
 import simplejpeg
-from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from lesionkit.errors import InputError, UnreadablePhotoError
@@ -48,7 +47,7 @@ class Photo:
 
     name: str
     source: Path | bytes | Pixels
-    hidden: NDArray[np.float64] | None = None  # an outline, in shares of the sides, that counts as transparent
+    hidden: Mask | None = None  # what counts as transparent, on a copy of any size
 
     def __post_init__(self) -> None:
         array = self.source
@@ -93,10 +92,9 @@ class Photo:
             return (resize(upright(alpha, _turn_left_to_do(image)), size) > 127) & self._shown(size)
 
     def _shown(self, size: Size) -> Mask:
-        shown = np.ones(size[::-1], np.uint8)
-        if self.hidden is not None:
-            cv2.fillPoly(shown, [(self.hidden.clip(-9, 9) * size).round().astype(np.int32)], (0,))
-        return shown.view(bool)
+        if self.hidden is None:
+            return np.ones(size[::-1], bool)
+        return resize(self.hidden.view(np.uint8) * np.uint8(255), size) < 128
 
     @cached_property
     def _header(self) -> _Header:

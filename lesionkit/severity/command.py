@@ -10,7 +10,7 @@ from msgspec import to_builtins
 from msgspec.structs import asdict
 
 from lesionkit import __version__
-from lesionkit.data.clues import CLUES_FILE, Clues
+from lesionkit.data.clues import CLUES_FILE, Clues, named_clues
 from lesionkit.data.finding import PathLike, Photos
 from lesionkit.data.output import output_folder
 from lesionkit.data.progress import each_photo
@@ -99,7 +99,12 @@ def _measure_all(
     result, gallery, clues = SeverityResult(), Gallery(), []
     work, photos = partial(measure_photo, source, tabulator, wanting_codes), source.found.photos
     for own in each_photo(
-        work, Measured, photos, lambda p: (source.basis(p), tabulator, p.name in wanting_codes), folder, "Measuring"
+        work,
+        Measured,
+        photos,
+        lambda p: (source.basis(p), tabulator, p.name in wanting_codes, named_clues(p)),
+        folder,
+        "Measuring",
     ):
         result.photos.append(own.row)
         result.leaves += own.leaves

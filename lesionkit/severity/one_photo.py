@@ -38,8 +38,8 @@ def measure_photo(
     try:
         seen = source.see(photo)
         card = look_for_card(photo, seen.pixels, photo.name in wanting_codes)
-        if card.outline is not None and source.facts["model"]:  # a model could take the card for a leaf
-            seen = replace(source.see(replace(photo, hidden=card.outline)), pixels=seen.pixels)
+        if card.pixels is not None and source.facts["model"]:  # a model could take the card for a leaf
+            seen = replace(source.see(replace(photo, hidden=card.pixels)), pixels=seen.pixels)
     except UnreadablePhotoError as error:
         return Measured(row | {"problem": str(error)}, [], [], named_clues(photo))
 

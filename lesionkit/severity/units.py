@@ -15,6 +15,7 @@ from lesionkit.regions import Box, Region, Size, union
 from lesionkit.severity.shape import lengths_of, smoothed
 
 MM_PER_INCH = 25.4
+STRIP_PX = 512  # so that a huge photo needs little memory
 
 
 def stated_px_per_mm(dpi: float | None, px_per_mm: float | None) -> float | None:
@@ -44,8 +45,8 @@ class Ruler:
         covered = union(regions, box)
         if not self.to_mm[2, :2].any():
             return self.pixel_mm2(0, 0) * int(np.count_nonzero(covered))
-        rows, columns = np.nonzero(covered)
-        return float(np.sum(self.pixel_mm2(columns + box.x + 0.5, rows + box.y + 0.5)))
+        strips = ((top, *np.nonzero(covered[top : top + STRIP_PX])) for top in range(0, box.height, STRIP_PX))
+        return sum(float(np.sum(self.pixel_mm2(x + box.x + 0.5, y + top + box.y + 0.5))) for top, y, x in strips)
 
     def pixel_mm2(self, x: float | NDArray[Any], y: float | NDArray[Any]) -> float:
         across, down, constant = self.to_mm[2]

@@ -15,7 +15,7 @@ from torch import nn
 from lesionkit.errors import InputError
 from lesionkit.parallel import thread_count
 from lesionkit.training.checkpoint import Checkpoint
-from lesionkit.training.crops import Crop
+from lesionkit.training.data.crops import Crop
 from lesionkit.training.muon import Muon
 
 log = logging.getLogger(__name__)

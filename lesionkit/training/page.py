@@ -12,7 +12,7 @@ from lesionkit.regions import Regions
 from lesionkit.report.pages import write_page
 from lesionkit.report.pictures import Picture, Thumbnail, class_colours
 from lesionkit.roles import name_key
-from lesionkit.training.corpus import Corpus
+from lesionkit.training.data.corpus import Corpus
 from lesionkit.training.history import Point
 
 SAMPLE_COUNT = 6

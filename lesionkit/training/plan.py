@@ -8,7 +8,7 @@ import yaml
 
 from lesionkit.architectures import Output
 from lesionkit.training.config import Config, Settings
-from lesionkit.training.survey import Survey
+from lesionkit.training.data.survey import Survey
 
 PLAN_FILE = "config.yaml"
 

@@ -26,13 +26,13 @@ from lesionkit.models.provenance import digest, read_digests, write_digests
 from lesionkit.roles import name_key
 from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.config import Config, Settings, config_of
-from lesionkit.training.corpus import Corpus, gather, merge_roles
-from lesionkit.training.familiarity import MAX_PHOTOS
+from lesionkit.training.data.corpus import Corpus, gather, merge_roles
+from lesionkit.training.data.survey import Survey
 from lesionkit.training.history import History
 from lesionkit.training.loop import Schedule, best_device
 from lesionkit.training.page import write_training_page
+from lesionkit.training.pixels.familiarity import MAX_PHOTOS
 from lesionkit.training.plan import PLAN_FILE, as_recipe, derived_settings
-from lesionkit.training.survey import Survey
 from lesionkit.training.trainer import Job, Trainer, is_adapting, named
 from lesionkit.wording import counted
 

@@ -14,13 +14,13 @@ from lesionkit.architectures import find_architecture
 from lesionkit.errors import InputError
 from lesionkit.models.card import Card
 from lesionkit.models.model import Model
-from lesionkit.training import crops
 from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.config import Config, Settings
-from lesionkit.training.corpus import Corpus
-from lesionkit.training.examples import Example
+from lesionkit.training.data import crops
+from lesionkit.training.data.corpus import Corpus
+from lesionkit.training.data.examples import Example
+from lesionkit.training.data.survey import Survey
 from lesionkit.training.loop import Schedule
-from lesionkit.training.survey import Survey
 from lesionkit.training.weights import inherit_encoder, inherit_matching
 
 AfterStep = Callable[[int, float, float], None]  # takes the step, the progress from 0 to 1, and the loss

@@ -44,7 +44,7 @@ class Analysis:
             scale,
             healthy_pct,
         )
-        self.observations = evidence.dated()
+        self.observations = evidence.observations
         self._visits = visits_of(self.observations)
         self.by_day = summarise(self.observations, self._visits, scale, healthy_pct)
         self.days = analysed_days(self.by_day)

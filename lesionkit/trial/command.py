@@ -43,9 +43,10 @@ def analyse_trial(
     control = plan.treatment_called(control) if control else None
     for path in paths:
         (evidence.add_results if path.is_dir() else evidence.add_table)(path, plan, date_order)
+    evidence.settle_days()
     if not evidence.observations:
         item, reason = evidence.left_out[0]
-        raise InputError(f"Nothing could be tied to a plot of the layout. {item}: {reason}.")
+        raise InputError(f"Nothing could be tied to a plot and a day. {item}: {reason}.")
 
     first_run = evidence.runs[0] if evidence.runs else {}
     healthy_pct = first_run.get("healthy_pct", HEALTHY_PCT) if healthy_pct is None else healthy_pct

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,10 @@ from lesionkit.trial.layout import OTHER_NAMES, Layout, Plot, key_of
 from lesionkit.trial.matching import Match, match_photos
 from lesionkit.wording import counted
 
-RATING_NAMES = {"plot": OTHER_NAMES["plot"], "date": ("day", "days", "dai", "dap", "dat", "assessment_date")}
+RATING_NAMES = {
+    "plot": OTHER_NAMES["plot"],
+    "date": ("day", "days", "dai", "dap", "dat", "assessment_date", "datum", "fecha", "data", "time"),
+}
 LEAF_NUMBERS = ("severity_pct", "lesion_count", *Box._fields)
 
 
@@ -31,6 +34,7 @@ class Observation:
     severity_pct: float
     lesion_count: float | None = None
     name: str = ""
+    source: tuple[Path | None, str] = (None, "")  # the table or results, and the folders above the plot's
     clues: Clues | None = None
     results: Path | None = None  # the folder with its overlay
     box: Box | None = None
@@ -75,6 +79,7 @@ class Evidence:
                         severity_pct or 0,
                         count,
                         own.photo,
+                        (results, match.above_plot),
                         own,
                         results,
                         box,
@@ -125,36 +130,29 @@ class Evidence:
                 continue
             count = tables.number(row.get("lesion_count", ""), place, "lesion_count")
             day = days.get(row["date"]) if "date" in row else match.day
-            self.observations.append(Observation(match.plot, day, severity_pct, count, place))
+            self.observations.append(Observation(match.plot, day, severity_pct, count, place, (path, match.above_plot)))
+        if "date" not in columns and not by_name and len(rows) > len({row["plot"] for row in rows.values()}):
+            self.notes.append(f"{path.name} has no column `date`, so a plot's rows are taken as leaves of one visit.")
 
-    def dated(self) -> list[Observation]:
+    def settle_days(self) -> None:
         """With no dates at all, it is one visit. Among dated ones, an observation without a date is left out."""
         days = {own.day for own in self.observations if own.day}
         if len({day.is_date for day in days}) > 1:
             raise InputError("Some ratings have dates and others numbers of days. Give all the same kind.")
-        if not days:
-            self._refuse_pooling()
-            return [replace(own, day=UNDATED) for own in self.observations]
-        undated = dict.fromkeys(own.name for own in self.observations if not own.day)
-        self.left_out += [(name, "it has no date, and others have") for name in undated]
-        return [own for own in self.observations if own.day]
-
-    def _refuse_pooling(self) -> None:
-        """One plot in two folders may be two visits, whose mean would be neither's severity."""
-        places: dict[Plot, tuple[Path | None, str]] = {}
+        if days:
+            self._leave_out(lambda own: None if own.day else "it has no date, and others have")
+            return
+        sources = defaultdict(set)
         for own in self.observations:
-            place = own.results, own.name.rpartition("/")[0] if own.clues else ""
-            if (first := places.setdefault(own.plot, place))[0] != place[0]:
-                raise InputError(
-                    f"{first[0]} and {place[0]} both have the plot {own.plot.name}, and neither has a date. "
-                    "Name each folder after its day, as in 2026-04-23."
-                )
-            if first != place:
-                self.notes.append(
-                    f"No photo has a date, so all count as one visit, though {first[1]} and {place[1]} hold the same "
-                    "plot. If those are two visits, name their folders after their days, as in 2026-04-23."
-                )
-                return
+            sources[own.plot].add(own.source)
+        # They may be two visits, whose mean would be neither's severity.
+        advice = "its plot is in several folders or tables that have no date; give each one, as in 2026-04-23"
+        self._leave_out(lambda own: advice if len(sources[own.plot]) > 1 else None)
+        self.observations = [replace(own, day=UNDATED) for own in self.observations]
+
+    def _leave_out(self, reason_for: Callable[[Observation], str | None]) -> None:
+        self.left_out += dict.fromkeys((own.name, why) for own in self.observations if (why := reason_for(own)))
+        self.observations = [own for own in self.observations if not reason_for(own)]
 
 
 def _match_cell(text: str, layout: Layout) -> Match:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import PurePosixPath
 
 from lesionkit.data.clues import Clues
@@ -30,6 +31,10 @@ def match_photos(photos: Sequence[Clues], layout: Layout, date_order: str | None
     name_days = days_in_names(undated, date_order)
 
     by_folder = {folder: _in_folders(folder, layout) for folder in set(folders)}
+    above = {
+        folder: "/".join(takewhile(lambda part: not _in_folders(part, layout), folder.split("/")))
+        for folder in by_folder
+    }
     folders_are_plots = any(by_folder.values())
     matches = []
     for clues, folder, stem in zip(photos, folders, stems, strict=True):
@@ -40,11 +45,8 @@ def match_photos(photos: Sequence[Clues], layout: Layout, date_order: str | None
                 signs.append(("file name", plot))
         by_camera, day = camera_days.get(clues.taken), by_folder_day.get(folder)
         agreed, problem = _agreed(signs)
-        matches.append(
-            Match(
-                agreed, day or by_camera or name_days.get(stem), problem, bool(day and by_camera and day != by_camera)
-            )
-        )
+        best_day, disagrees = day or by_camera or name_days.get(stem), bool(day and by_camera and day != by_camera)
+        matches.append(Match(agreed, best_day, problem, disagrees, above[folder]))
     return matches
 
 

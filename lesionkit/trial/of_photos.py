@@ -42,6 +42,7 @@ class PhotoTrial:
         """It also adds each photo's plot, treatment and date to the rows of photos and leaves."""
         matches, evidence = match_photos(clues, self._layout, self._date_order), Evidence(runs=[run])
         evidence.add_photos(measured.photos, measured.leaves, clues, matches, folder)
+        evidence.settle_days()
         by_photo = {own.photo: match for own, match in zip(clues, matches, strict=True)}
         for row in (*measured.photos, *measured.leaves):
             plot, day = (match := by_photo[str(row["photo"])]).plot, match.day

@@ -11,7 +11,7 @@ from lesionkit.wording import counted, some_of
 def answer_of(analysis: Analysis) -> list[str]:
     main, last, control = analysis.main, analysis.last, analysis.control
     if not main or not last:
-        return ["Nothing could be tied to a plot of the layout, so there is no answer. See what was left out."]
+        return ["Nothing could be tied to a plot and a day, so there is no answer. See what was left out."]
     if all(own.severity_pct <= analysis.healthy_pct for day in analysis.days for own in analysis.by_day[day].values()):
         return ["No plot shows disease, so this trial cannot tell the treatments apart."]
     means = {name: main.mean(name).value or 0 for name in main.by_treatment}

@@ -19,8 +19,8 @@ from lesionkit.models.runtime import OnnxInstanceNetwork
 from lesionkit.parallel import each
 from lesionkit.regions import Pixels, Region, Regions, Size
 from lesionkit.training.checkpoint import Checkpoint
-from lesionkit.training.examples import Example
-from lesionkit.training.instance_crops import InstanceCropper, instances_of
+from lesionkit.training.data.examples import Example
+from lesionkit.training.instances.crops import InstanceCropper, instances_of
 from lesionkit.training.loop import Batch, Schedule, best_device, crops_by_step, fit
 from lesionkit.training.trainer import AfterStep, Job, Trainer
 from lesionkit.training.weights import outputs_of, refuse_if_unlike, write_files

@@ -16,7 +16,7 @@ from lesionkit.models.provenance import digest
 from lesionkit.parallel import each
 from lesionkit.roles import LEAF, Roles, name_key
 from lesionkit.training.config import Config, Source
-from lesionkit.training.split import groups_of, keep_back, plots_of
+from lesionkit.training.data.split import groups_of, keep_back, plots_of
 from lesionkit.wording import counted, some_of
 
 log = logging.getLogger(__name__)

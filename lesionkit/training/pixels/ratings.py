@@ -11,7 +11,7 @@ from lesionkit.models.model import Model
 from lesionkit.parallel import each
 from lesionkit.regions import Region, Regions
 from lesionkit.roles import LEAF
-from lesionkit.training.calibration import MAX_PHOTOS, LeafView
+from lesionkit.training.pixels.calibration import MAX_PHOTOS, LeafView
 
 # In steps of evidence for each unit of redness. At 200, the step from green to yellow is worth about two logits.
 COLOUR_WEIGHTS = (0, 200, 600, 2000, 10_000)

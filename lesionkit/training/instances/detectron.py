@@ -16,9 +16,9 @@ from lesionkit.errors import InputError
 from lesionkit.models.card import Card
 from lesionkit.roles import name_key
 from lesionkit.training.config import Settings, config_of, unless_stated
+from lesionkit.training.data.survey import Survey
 from lesionkit.training.foreign_weights import load_fitting, read_checkpoint
-from lesionkit.training.instances import InstanceTrainer
-from lesionkit.training.survey import Survey
+from lesionkit.training.instances.trainer import InstanceTrainer
 from lesionkit.training.weights import read_weights
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from lesionkit.models.card import Card
 from lesionkit.regions import Size
 from lesionkit.segment.passes import network_input, overview_scale, widened
 from lesionkit.segment.unet import UNet
-from lesionkit.training.examples import Example
+from lesionkit.training.data.examples import Example
 
 MAX_PHOTOS = 900
 MIN_PHOTOS = 12

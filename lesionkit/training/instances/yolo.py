@@ -9,9 +9,9 @@ from msgspec import UNSET
 from lesionkit.detect.yolo import STOCK_NETWORKS, Yolo
 from lesionkit.errors import InputError
 from lesionkit.training.config import Config, Settings, config_of, unless_stated
+from lesionkit.training.data.survey import Survey
 from lesionkit.training.foreign_weights import load_fitting, read_checkpoint
-from lesionkit.training.instances import InstanceTrainer
-from lesionkit.training.survey import Survey
+from lesionkit.training.instances.trainer import InstanceTrainer
 from lesionkit.training.trainer import Job
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from lesionkit.geometry import rescale, resize
 from lesionkit.models.card import Card
 from lesionkit.regions import Box, Pixels, Region, Regions, Size
 from lesionkit.roles import name_key
-from lesionkit.training.crops import Cropper
+from lesionkit.training.data.crops import Cropper
 
 MIN_SHARE_IN_CROP = 0.2  # a smaller sliver of a lesion is not labelled, unless it is large itself
 LARGE_SLIVER_PX = 400

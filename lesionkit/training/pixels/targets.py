@@ -10,8 +10,8 @@ from lesionkit.models.model import Model
 from lesionkit.parallel import each
 from lesionkit.regions import Regions
 from lesionkit.roles import LEAF, name_key
-from lesionkit.training.examples import Example
-from lesionkit.training.ratings import best_colour_weight, masks_from_rating
+from lesionkit.training.data.examples import Example
+from lesionkit.training.pixels.ratings import best_colour_weight, masks_from_rating
 
 
 def examples_for(cases: Sequence[Case], card: Card, guide: Model | None) -> list[Example]:

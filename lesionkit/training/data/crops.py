@@ -17,7 +17,7 @@ from lesionkit.regions import Pixels, Regions, Size, union
 from lesionkit.roles import LEAF
 from lesionkit.segment.passes import overview_scale
 from lesionkit.segment.unet import OUTPUT_STRIDE
-from lesionkit.training.examples import MAX_ZOOM, Example, close_scale
+from lesionkit.training.data.examples import MAX_ZOOM, Example, close_scale
 
 # The pixels; each class's cover at the network's output size; and whether each class is known in the photo.
 Crop = tuple[Pixels, NDArray[np.float32], NDArray[np.bool_]]

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from lesionkit.models.card import Card
 from lesionkit.models.model import Model, open_model
 from lesionkit.segment.unet import UNet
-from lesionkit.training.calibration import calibrate
 from lesionkit.training.checkpoint import Checkpoint
-from lesionkit.training.crops import Cropper
-from lesionkit.training.familiarity import learn_familiarity
+from lesionkit.training.data.crops import Cropper
 from lesionkit.training.loop import Schedule, batches_of, fit
-from lesionkit.training.losses import pixel_loss
-from lesionkit.training.targets import examples_for
+from lesionkit.training.pixels.calibration import calibrate
+from lesionkit.training.pixels.familiarity import learn_familiarity
+from lesionkit.training.pixels.losses import pixel_loss
+from lesionkit.training.pixels.targets import examples_for
 from lesionkit.training.trainer import AfterStep, Job, Trainer
 from lesionkit.training.weights import TorchNetwork, export, inherit
 

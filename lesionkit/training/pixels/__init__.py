@@ -1,0 +1,1 @@
+"""Training U-Net and SegNet, and adapting them to masks or ratings."""
