@@ -43,6 +43,13 @@ def test_any_mask_with_holes_and_parts_survives_as_one_yolo_polygon(mask, size):
         assert np.array_equal(union([back], region.box), region.mask)
 
 
+def test_a_wholly_dead_leaf_and_a_name_with_a_comma_survive_as_masks(tmp_path):
+    dead = [("leaf", rectangle(120, 0, 50, 50)), ("leaf, dead", rectangle(120, 0, 50, 50))]
+    labels = write_labels(tmp_path / "in", {"a.png": dead, "b.png": [LEAF, *dead]}, ("leaf", "leaf, dead"))
+    run("convert", labels, "--to", "masks", "-o", tmp_path / "out")
+    assert amounts(tmp_path / "out") == [(2500, 2500, 1), (12_500, 2500, 1)]
+
+
 def test_boxes_convert_to_boxes_but_not_to_masks(tmp_path, capsys):
     labels = write_labels(tmp_path / "in", {"a.png": [("lesion", [])]})
     assert run("convert", labels, "--to", "yolo", "-o", tmp_path / "yolo") == 0

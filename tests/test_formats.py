@@ -71,6 +71,27 @@ SETS = {
         "a.jpg": PHOTO,
         "a.json": labelme(shape("rust", [10, 10, 29, 19], "mask", mask=encoded(Image.new("L", (20, 10), 1)))),
     },
+    "labelme hole": {
+        "a.jpg": PHOTO,
+        "a.png": PHOTO,
+        "a.json": json.dumps(
+            {
+                "imagePath": "a.jpg",
+                "shapes": [
+                    shape("rust", rectangle(10, 10, 40, 10)),
+                    shape("_background_", rectangle(30, 0, 50, 50)),
+                    shape(*LEAF),
+                ],
+            }
+        ),
+    },
+    "yolo beside predictions": {
+        "images/a.jpg": PHOTO,
+        "labels/a.txt": YOLO_LINES,
+        "runs/predict/b.jpg": PHOTO,
+        "runs/predict/labels/b.txt": YOLO_LINES,
+        "data.yaml": "train: images\nnames: [leaf, lesion]",
+    },
     "palette": {
         "JPEGImages/a.jpg": PHOTO,
         "SegmentationClass/a.png": paletted(np.where(np.arange(200) > 150, 255, VALUES).astype(np.uint8)),
@@ -193,6 +214,15 @@ def test_one_box_among_polygons_costs_its_own_photos_areas_alone(tmp_path, caplo
         ({"via.json": '{"a.jpg1": {"regions": [{"shape_attributes": {}}]}}'}, "is VIA"),
         ({"tasks.json": '[{"annotations": [{"result": [{"from_name": "a", "value": {}}]}]}]'}, "Label Studio's own"),
         ({"annotations.xml": "<annotations><image/></annotations>"}, "CVAT's own XML"),
+        ({"a.xml": "<annotation><imagesize></imagesize></annotation>"}, "online LabelMe"),
+        (
+            SETS["grey"]
+            | {
+                "a_mask.png": Image.fromarray(np.array([0, 1, 255], np.uint8)[VALUES]),
+                "classes.txt": "background\nleaf\nrust",
+            },
+            "value 255",
+        ),
         ({"a.jpg": PHOTO}, "holds no labels"),
     ],
 )
@@ -204,6 +234,23 @@ def test_what_cannot_be_read_rightly_is_refused_by_name(tmp_path, files, cause):
 def test_a_small_overshoot_is_clipped_and_said(tmp_path, caplog):
     assert measured(write_files(tmp_path, SETS["yolo"] | {"labels/a.txt": YOLO_LINES.replace(" 1", " 1.04")})) == EXACT
     assert "line 1: it reaches past" in caplog.text
+
+
+def test_each_folders_own_list_of_classes_is_used(tmp_path):
+    swapped = "".join(f"{1 - int(line[0])}{line[1:]}\n" for line in YOLO_LINES.splitlines())
+    files = {
+        "p1/a.txt": YOLO_LINES,
+        "p1/classes.txt": "leaf\nrust",
+        "p2/a.txt": swapped,
+        "p2/classes.txt": "rust\nleaf",
+    }
+    write_files(tmp_path, files | {"p1/a.jpg": PHOTO, "p2/a.jpg": PHOTO})
+    assert [row["severity_pct"] for row in measure_severity(labels=tmp_path).photos] == [2, 2]
+
+
+def test_a_whole_folder_without_labels_is_announced(tmp_path, caplog):
+    measured(write_labels(write_files(tmp_path, {"control/b.jpg": PHOTO}), {"sick/a.png": [LEAF, SPOT]}))
+    assert "left out: control/b.jpg" in caplog.text
 
 
 def test_labels_keep_to_their_own_plots_photo(tmp_path):

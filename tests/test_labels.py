@@ -30,6 +30,7 @@ def with_roboflows_parent_class(content):
         with_text_ids,
         with_roboflows_parent_class,
         lambda content: content["images"][0].update(file_name="..\\..\\upload\\7\\A.PNG", width=None, height=None),
+        lambda content: content["images"][0].update(file_name="/data/upload/1/3f2a9c1b-a.png"),
         lambda content: content["categories"][0].update(name=" Leaf "),
         lambda content: content["annotations"][1].update(iscrowd=1),
         lambda content: content["images"].append(content["images"][0] | {}),
@@ -164,6 +165,7 @@ def test_the_example_set_is_what_its_generator_draws(tmp_path):
         b"photo,severity_pct\na.png,12.5\n",
         b"\xef\xbb\xbfPhoto;Severity_PCT;note\r\nA.PNG;12,5 %;\r\n;;\r\n",
         b"Trial 4\n\nseverity pct\tphoto\n12.5\ta\nNA\tb.png\n",
+        b'photo;severity_pct;note\na.png;12,5;"rust; mildew,"\n',
         "photo,severity_pct\na.png,12.5\n".encode("utf-16"),
     ],
 )

@@ -123,6 +123,12 @@ def test_transparent_pixels_are_neither_leaf_nor_lesion(tmp_path):
     assert union(regions.items, Box(x - 5, y - 5, 30, 30)).sum() == 30 * 30 - 20 * 20
 
 
+@pytest.mark.parametrize("exif", [b"Exif\0\0II*\0", b"Exif\0\0junk and more"])
+def test_damaged_exif_data_cost_no_photo(tmp_path, exif):
+    SPOTS.save(tmp_path / "a.jpg", exif=exif)
+    assert [row["status"] for row in measure_severity(tmp_path).photos] == ["ok"]
+
+
 def test_a_picture_of_measurements_is_refused(tmp_path):
     Image.fromarray(np.full((4, 4), 0.5, np.float32)).save(tmp_path / "a.tif")
     with pytest.raises(UnreadablePhotoError, match="not colours"):

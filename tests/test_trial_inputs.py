@@ -36,6 +36,7 @@ def layout(tmp_path):
         (Clues("102_leaf3.jpg", folder="visit 23.06.2026"), "102", "2026-06-23"),
         (Clues("20260601_p01_a.jpg"), "P1", "2026-06-01"),
         (Clues("3.jpg"), "3", None),
+        (Clues("Exp1_Maize_2026/A_101_1.jpg", taken="2026-06-02"), "101", "2026-06-02"),
         (Clues(f"13RPN00002_leaf_{STAMP}"), "13RPN00002", "2025-08-04"),
         (Clues(f"P1_2_leaf_rust_{STAMP}", field_book_plot="P1_2"), "P1_2", "2025-08-04"),
         (Clues("a.jpg", qr_codes="102\nhttps://example.org/p/7", taken="2026-06-02"), "102", "2026-06-02"),
@@ -51,6 +52,8 @@ def test_a_photo_finds_its_plot_and_day(layout, clues, plot, day):
     [
         (Clues("IMG_0101.jpg"), "nothing ties"),
         (Clues("1010/a.jpg"), "nothing ties"),
+        (Clues("DCIM/101_TEST/a.jpg"), "nothing ties"),
+        (Clues("101APPLE/101-104/a.jpg"), "nothing ties"),
         (Clues("3 weeks/P10.jpg"), "nothing ties"),
         (Clues("plot 99/3.jpg"), "nothing ties"),
         (Clues("101/102_a.jpg"), "conflict: its folder says 101, but its file name says 102"),
@@ -89,12 +92,28 @@ def test_dates_as_people_write_them(cells):
         (["03/04/2026", "10/04/2026"], "'03/04/2026' is ambiguous"),
         (["13/04/2026", "04/14/2026"], "day first in some"),
         (["2026-02-30"], "no date"),
+        (["26-06-01", "26-06-11"], "year first"),
+        (["15.06", "05.07"], "no year"),
         (["2026-04-03", "14"], "'14' is no date"),
     ],
 )
 def test_an_unclear_date_is_refused_with_its_cause(cells, cause):
     with pytest.raises(InputError, match=cause):
         days_in_cells(cells, None, "t")
+
+
+def test_numbered_plots_are_not_taken_from_ids_times_or_blocks(layout):
+    layout.write_text("plot_id,plot,treatment,rep,block\n13RPN02,2,A,1,1\n13RPN10,10,B,2,1\n13RPN13,13,B,2,2")
+    plan = read_layout(layout)
+    names = {
+        f"13RPN02_leaf_{STAMP}": "2",
+        "2026-06-01 10.15.30.jpg": None,
+        "20260601_0010.jpg": None,
+        "13dat.jpg": None,
+    }
+    matches = match_photos(list(map(Clues, names)), plan, None)
+    assert [match.plot and match.plot.name for match in matches] == [*names.values()]
+    assert [plot.block for plot in plan.plots.values()] == ["1/1", "2/1", "2/2"]
 
 
 def test_a_workbook_and_a_french_csv_give_the_clean_tables_result(tmp_path, layout):
@@ -189,8 +208,8 @@ def test_results_of_the_first_release_open_and_undated_visits_are_not_pooled(tmp
         analyse_trial(folders[1:], layout=layout)
 
 
-def test_undated_folders_above_a_plot_may_be_visits_while_those_below_it_are_leaves(tmp_path, layout):
-    names = "101/upper/a.png", "101/lower/a.png", "early/102/a.png", "late/102/a.png"
+def test_a_plots_undated_folders_may_be_visits_and_are_not_pooled(tmp_path, layout):
+    names = "101/a.png", "101/b.png", "early/102/a.png", "late/102/a.png"
     trial = measure_severity(labels=write_labels(tmp_path / "in", {n: [LEAF] for n in names}), layout=layout).trial
     assert [(row["plot"], row["leaf_count"]) for row in trial.plots] == [("101", 2)]
     assert [row["item"] for row in trial.left_out[:2]] == ["early/102/a.png", "late/102/a.png"]

@@ -75,6 +75,11 @@ def test_blocks_with_a_missing_plot_give_yatess_mean_and_the_adjusted_anova():
     assert [own.p for own in sources[:2]] == pytest.approx(list(expected["PR(>F)"][:2]))
 
 
+def test_a_missing_plot_in_a_bad_block_gives_a_healthy_treatment_no_disease():
+    comparison = compared([[20, 30, 40, 70], [np.nan, 3, 4, 7], [0, 0, 0, np.nan]], blocked=True)
+    assert [comparison.mean(name).value for name in "ABC"] == pytest.approx([40, 4, 0])
+
+
 @given(st.lists(st.booleans(), min_size=21, max_size=21))
 def test_two_treatments_share_a_letter_exactly_if_they_are_alike(pairs):
     alike = np.eye(7, dtype=bool)
@@ -85,17 +90,25 @@ def test_two_treatments_share_a_letter_exactly_if_they_are_alike(pairs):
 
 @pytest.mark.parametrize(
     ("blocked", "spreads", "missing"),
-    [(False, (3, 3, 3), 0), (False, (6, 3, 1), 0), (True, (3, 3, 3), 0), (True, (6, 3, 1), 0), (True, (4, 3, 2), 1)],
+    [
+        (False, (3, 3, 3), 0),
+        (False, (6, 3, 1), 0),
+        (True, (3, 3, 3), 0),
+        (True, (6, 3, 1), 0),
+        (True, (4, 3, 2), 1),
+        (True, (6, 3, 1), 1),
+    ],
 )
 def test_the_intervals_cover_93_to_97_times_in_100(blocked, spreads, missing):
     random, means, hits = np.random.default_rng(1), np.array([40, 20, 10]), []
     for _ in range(1200):
         table = random.normal(means[:, None], np.array(spreads)[:, None], (3, 4))
         table += blocked * means[:, None] * random.normal(0, 0.08, 4)
-        table[1, :missing] = np.nan
+        table[2, :missing] = np.nan
         comparison = compared(table, blocked)
         estimates = [*map(comparison.mean, "ABC"), *(comparison.efficacy_pct(name, "A") for name in "BC")]
         truths = (*means, 50, 75)
+        assert all(own.low is not None for own in estimates[:3])
         hits.append(
             [own.low is None or own.low <= truth <= own.high for own, truth in zip(estimates, truths, strict=True)]
         )
@@ -138,7 +151,7 @@ def test_a_missed_middle_date_is_bridged_and_a_missed_last_one_gives_no_area(tmp
         "its curve is bridged there",
         "it has no AUDPC",
     ]
-    assert "adjusted for the blocks" in result.notes[0]
+    assert "adjusted for the blocks" in result.notes[1]
 
 
 def test_a_visit_may_take_two_days_and_a_stray_date_does_not_void_the_curves(tmp_path):
@@ -146,6 +159,17 @@ def test_a_visit_may_take_two_days_and_a_stray_date_does_not_void_the_curves(tmp
     result = analysed(tmp_path, [*rows, ("Spray1", "Spray", 1, "2026-08-30", 90)])
     assert [row["audpc"] for row in result.treatments] == [420, 105]
     assert [row["item"] for row in result.left_out] == ["Visit 2026-08-30"]
+
+
+def test_a_stray_middle_date_and_a_retaken_plot_change_no_area(tmp_path):
+    rows = [(*row[:3], row[3].replace("-01", "-02") if row[2] > 1 else row[3], row[4]) for row in TRIAL]
+    more = [("Control1", "Control", 1, "2026-06-02", 4), ("Spray1", "Spray", 1, "2026-06-16", 9)]
+    assert analysed(tmp_path, rows + more).curves == analysed(tmp_path, TRIAL).curves
+
+
+def test_a_treatment_without_a_whole_curve_is_named_in_the_answer(tmp_path):
+    late = [(f"New{block}", "New", block, "2026-06-21", 0) for block in (1, 2, 3)]
+    assert analysed(tmp_path, TRIAL + late).answer[-1].endswith("New (0.0%).")
 
 
 def test_a_single_replicate_has_a_mean_and_nothing_more(tmp_path):

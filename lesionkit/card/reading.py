@@ -1,6 +1,8 @@
 """Finding the marker card and QR codes in a photo."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -25,37 +27,46 @@ class Sighting:
     to_mm: NDArray[np.float64] | None = (
         None  # a homography from shares of the photo's sides, if the card can be trusted
     )
-    is_seen: bool = False
 
 
 def look_for_card(photo: Photo, pixels: Pixels, wants_codes: bool) -> Sighting:
     """`pixels` is the photo at any size. With `wants_codes`, a closer look is taken for a small QR code too."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     markers, codes = _markers(grey, thorough=False), _codes(grey)
+    first_count = len(markers)
     if markers or (wants_codes and not codes):
         grey = cv2.cvtColor(photo.read(CLOSER_PX), cv2.COLOR_RGB2GRAY)
         markers, codes = _markers(grey, thorough=True), _codes(grey) or codes
-    numbers = [number for number, _ in markers]
-    if len(numbers) < 2 or len(set(numbers)) < len(numbers):  # one may be chance, and repeats are several cards
-        return Sighting(codes, is_seen=len(numbers) > 1)
-    seen = (np.concatenate([corners for _, corners in markers]) + 0.5) / Size.of(grey)
-    known_mm = np.concatenate([MARKER_CORNERS_MM[number] for number in numbers])
+    if not markers or (len(markers) == 1 and not first_count):  # one in a single search may be chance
+        return Sighting(codes)
+    seen = [(corners + 0.5) / Size.of(grey) for _, corners in markers]
+    known_mm = [MARKER_CORNERS_MM[number] for number, _ in markers]
+    are_of_one_card = len({number for number, _ in markers}) == len(markers) >= MIN_MARKERS
+    to_mm = _fitted(np.concatenate(seen), np.concatenate(known_mm)) if are_of_one_card else None
+    if to_mm is not None and _squash(markers) > MAX_SQUASH:
+        outline = cv2.perspectiveTransform(OUTLINE_MM[None].astype(np.float64), np.linalg.inv(to_mm))[0]
+        return Sighting(codes, _paper_and_ink(pixels, [outline]), to_mm)
+    # Each marker alone says roughly where its card lies.
+    outlines = [
+        np.c_[OUTLINE_MM, np.ones(4)] @ np.linalg.lstsq(np.c_[own_mm, np.ones(4)], own)[0]
+        for own, own_mm in zip(seen, known_mm, strict=True)
+    ]
+    return Sighting(codes, _paper_and_ink(pixels, outlines))
+
+
+def _fitted(seen: NDArray[np.float64], known_mm: NDArray[np.float32]) -> NDArray[np.float64] | None:
     to_mm, _ = cv2.findHomography(seen, known_mm)
     if to_mm is None:
-        return Sighting(codes, is_seen=True)
-    to_mm = np.asarray(to_mm, np.float64)
-    outline = cv2.perspectiveTransform(OUTLINE_MM[None].astype(np.float64), np.linalg.inv(to_mm))[0]
+        return None
     misfit_mm = np.sqrt(np.square(cv2.perspectiveTransform(seen[None], to_mm)[0] - known_mm).sum(axis=1).mean())
-    is_sound = len(numbers) >= MIN_MARKERS and misfit_mm < MAX_MISFIT_MM and _squash(markers) > MAX_SQUASH
-    return Sighting(
-        codes, _paper_and_ink(pixels, np.asarray(outline, np.float64)), to_mm if is_sound else None, is_seen=True
-    )
+    return np.asarray(to_mm, np.float64) if misfit_mm < MAX_MISFIT_MM else None
 
 
-def _paper_and_ink(pixels: Pixels, outline: NDArray[np.float64]) -> Mask:
-    """What lies within the outline, but for anything coloured, such as a leaf that reaches over the card."""
+def _paper_and_ink(pixels: Pixels, outlines: Sequence[NDArray[Any]]) -> Mask:
+    """What lies within the outlines, but for anything coloured, such as a leaf that reaches over the card."""
     inside = np.zeros(pixels.shape[:2], np.uint8)
-    cv2.fillPoly(inside, [(outline.clip(-9, 9) * Size.of(pixels)).round().astype(np.int32)], (1,))
+    for outline in outlines:
+        cv2.fillPoly(inside, [(outline.clip(-9, 9) * Size.of(pixels)).round().astype(np.int32)], (1,))
     if not inside.any():
         return inside.view(bool)
     colours = pixels[inside.view(bool)].astype(np.float32)

@@ -79,7 +79,7 @@ def build_parser() -> argparse.ArgumentParser:
     convert = command("convert", "Write labels in another format, with copies of their photos.", "converted")
     convert.add_argument("data", metavar="DATA", help="labels: COCO, YOLO, Pascal VOC, LabelMe or PNG masks")
     convert.add_argument("--to", required=True, metavar="FORMAT", help="coco, yolo or masks")
-    _add_label_options(convert, roles=("leaf",))
+    _add_label_options(convert)
     return parser
 
 
@@ -101,12 +101,12 @@ def _add_photo_folder(command: argparse.ArgumentParser) -> None:
     command.add_argument("--photos", dest="photo_folder", metavar="FOLDER", help="where the labelled photos are")
 
 
-def _add_label_options(command: argparse.ArgumentParser, roles: tuple[str, ...] = ("lesion", "leaf")) -> None:
+def _add_label_options(command: argparse.ArgumentParser) -> None:
     _add_photo_folder(command)
     command.add_argument(
         "--unlabelled", choices=("healthy", "skip"), help="take all photos without labels as healthy, or leave all out"
     )
-    for role in roles:
+    for role in ("lesion", "leaf"):
         command.add_argument(
             f"--{role}-class",
             dest=f"{role}_classes",

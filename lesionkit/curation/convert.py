@@ -22,6 +22,7 @@ from lesionkit.data.labels.whole_leaves import Drawing, whole_leaves
 from lesionkit.data.output import output_folder, photo_path
 from lesionkit.data.ratings import is_table
 from lesionkit.errors import InputError, UnreadablePhotoError
+from lesionkit.geometry import connected_regions
 from lesionkit.parallel import each
 from lesionkit.regions import Regions, Size, union
 from lesionkit.report.pictures import class_colours
@@ -60,6 +61,7 @@ def convert_labels(
     to: str,
     photo_folder: PathLike | None = None,
     leaf_classes: Sequence[str] = (),
+    lesion_classes: Sequence[str] = (),
     unlabelled: str | None = None,
 ) -> Conversion:
     """Write the labels as `coco`, `yolo` or `masks`, with copies of their photos, as a data set of its own."""
@@ -71,7 +73,7 @@ def convert_labels(
     labels = read_labels(Path(data), Path(photo_folder) if photo_folder else None)
     announce(labels.faults, labels.notes)
     settle_unlabelled(labels, unlabelled)
-    roles = Roles.assign(labels.class_names, leaf_classes, ["all"])
+    roles = Roles.assign(labels.class_names, leaf_classes, lesion_classes)
     class_names = _class_names(labels, roles, to)
     names = [entry.photo.name for entry in labels.photos] if to == COCO else _plain_names(labels.photos)
 
@@ -163,15 +165,19 @@ def _convert(
         else:
             values, colours = masks.values_of(regions), class_colours(class_names)
             masks.write_mask(photo_path(folder / "masks", stem, ".png"), values, [colours[n] for n in class_names])
-            result.is_changed = _is_changed(regions, values)
+            result.is_changed = _is_changed(regions, values, roles)
     return result
 
 
-def _is_changed(regions: Regions, values: np.ndarray) -> bool:
+def _is_changed(regions: Regions, values: np.ndarray, roles: Roles | None) -> bool:
     """Whether a class would read back with another area. A leaf takes in whatever lies on it or touches it."""
-    for value, name in enumerate(regions.class_names, 1):
-        true_px = np.count_nonzero(union(regions.of([name]), regions.frame))
-        kept_px = np.count_nonzero(values if name == LEAF else values == value)
+    assert roles
+    parts = (connected_regions(name, values == value) for value, name in enumerate(regions.class_names, 1))
+    back = replace(regions, items=tuple(region for own in parts for region in own))
+    leaves = whole_leaves(back, replace(roles, leaf=(LEAF,) if roles.leaf else ()), Drawing.BY_PIXEL)
+    for name in regions.class_names:
+        sides = regions.of([name]), leaves if name == LEAF else back.of([name])
+        true_px, kept_px = (np.count_nonzero(union(own, regions.frame)) for own in sides)
         if true_px and abs(kept_px / true_px - 1) > MAX_LOST_SHARE:
             return True
     return False

@@ -128,6 +128,8 @@ class PhotoLocator:
             return self._root / name
         *folders, file_name = folded(name).split("/")
         matches = self._by_file_name.get(file_name, [])
+        if not matches and not whole:  # Label Studio puts a hash before each upload's name
+            matches = self._by_file_name.get(re.sub(r"^[0-9a-f]{8}-", "", file_name), [])
         for depth in range(1, len(folders) + 1):
             ending = "/" + "/".join(folders[-depth:])
             closer = [path for path in matches if folded(path.parent.as_posix()).endswith(ending)]

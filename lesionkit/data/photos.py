@@ -4,6 +4,7 @@ import io
 import logging
 import math
 import os
+import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -164,13 +165,25 @@ def _as_unreadable() -> Iterator[None]:
         raise UnreadablePhotoError("there is no such photo") from error
     except UnidentifiedImageError as error:
         raise UnreadablePhotoError("not a picture, or of a kind that lesionkit cannot open") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, ImageCms.PyCMSError) as error:
+    except (
+        OSError,
+        ValueError,
+        SyntaxError,
+        EOFError,
+        RuntimeError,
+        TypeError,
+        struct.error,
+        ImageCms.PyCMSError,
+    ) as error:
         raise UnreadablePhotoError(getattr(error, "strerror", None) or f"damaged or cut short ({error})") from error
 
 
 def _orientation(image: Image.Image) -> int:
     # The base class reads the header alone; a PNG's own method would decode the whole picture to search it.
-    stated = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    try:
+        stated = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    except (SyntaxError, ValueError, struct.error):  # viewers show a photo with damaged EXIF data as it is stored
+        return 1
     return stated if isinstance(stated, int) and 1 <= stated <= 8 else 1
 
 

@@ -64,11 +64,9 @@ def _grids(path: Path) -> Iterator[Grid]:
         return
     text = text_of(path.read_bytes())
     for separator in ",;\t|":
-        # A quote that is never closed would swallow the later rows, and with them this last, empty one.
+        # A quote that is never closed would swallow the later rows, and with them this last, empty line.
         lines = io.StringIO(text + "\n\n", newline=None)
         grid = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-        if len(grid[-1]) > 1:
-            raise csv.Error(f"a quotation mark in row {len(grid)} is never closed")
         yield grid
 
 
@@ -113,6 +111,8 @@ def _rows(
     header_line, header = next((pair for pair in headers if set(columns) <= set(pair[1])), (0, []))
     if not header:
         return {}
+    if path.suffix.lower() != ".xlsx" and len(grid[-1]) > 0 and grid[-1][-1].endswith("\n"):
+        raise csv.Error(f"a quotation mark in row {len(grid)} is never closed")
     wanted = [column for column in (*columns, *optional) if column in header]
     for column in wanted:
         if header.count(column) > 1:

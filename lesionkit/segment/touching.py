@@ -14,7 +14,7 @@ WORKING_SPAN_PX = 160
 # A neck's width, over that of the narrower of the two parts.
 CLEAR_NECK, POSSIBLE_NECK = 0.5, 0.8
 MIN_PART_WIDTH_SHARE, MIN_PART_AREA_SHARE = 0.4, 0.08  # of the widest part, and of the whole
-MIN_SOLIDITY = 0.85  # of each part of a clear split. Lobes and foliage are more ragged
+MIN_SOLIDITY = 0.85  # of one part at least, for a clear split. Lobes and foliage are more ragged
 MAX_LONE_SOLIDITY = 0.96
 MAX_HOLE_SHARE = 0.03  # a hole in a leaf makes no neck, while a gap between three leaves does
 

@@ -75,4 +75,4 @@ def _scale(seen: Prediction, card: Sighting, stated: float | None) -> tuple[Rule
     if stated:
         conflicts = bool(px_per_mm and abs(px_per_mm / stated - 1) > MAX_SCALE_CONFLICT)
         return Ruler.even(stated, seen.photo_size, size), rounded(stated), [Flag.SCALE_CONFLICT] * conflicts
-    return ruler, rounded(px_per_mm), [Flag.CARD_UNUSABLE] * (card.is_seen and not ruler)
+    return ruler, rounded(px_per_mm), [Flag.CARD_UNUSABLE] * (card.pixels is not None and not ruler)

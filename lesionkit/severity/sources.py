@@ -8,7 +8,7 @@ import numpy as np
 
 from lesionkit.data.cases import MaskedCase, read_cases
 from lesionkit.data.finding import Found, PathLike, Photos, find_photos
-from lesionkit.data.labels.whole_leaves import whole_leaves
+from lesionkit.data.labels.whole_leaves import Drawing, whole_leaves
 from lesionkit.data.photos import Photo
 from lesionkit.errors import InputError
 from lesionkit.models.model import ModelLike, Prediction, load_model
@@ -84,7 +84,10 @@ def from_labels(
         regions = cases[photo].regions()
         lesions, leaves = regions.of(roles.require_lesion()), regions.of([LEAF])
         on_leaf_px = sum(lesion.region.area_px for lesion in place(lesions, leaves) if lesion.leaf)
-        lost = leaves and on_leaf_px < MIN_SHARE_ON_LEAF * sum(lesion.area_px for lesion in lesions)
+        is_by_pixel = cases[photo].drawing == Drawing.BY_PIXEL  # where what is off the leaf may be a small dead one
+        lost = leaves and on_leaf_px < (1 if is_by_pixel else MIN_SHARE_ON_LEAF) * sum(
+            lesion.area_px for lesion in lesions
+        )
         doubt = Doubt((Flag.LESIONS_OFF_LEAF,) if lost else ())
         return Prediction(pixels, regions, regions.size, doubt)
 

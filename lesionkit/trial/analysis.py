@@ -50,6 +50,8 @@ class Analysis:
         self.days = analysed_days(self.by_day)
         self.severities = {day: self._compare(day, "severity_pct") for day in self.days}
         curves = {plot: curve_of(plot, self.by_day, self.days) for plot in layout.plots.values()}
+        if self.days and 2 * sum(map(bool, curves.values())) < len(self.by_day[self.days[-1]]):
+            curves = {}
         numbers = [day.number for day in self.days]
         self.audpc = {plot: audpc(numbers, curve) for plot, curve in curves.items() if curve}
         self.audps = {plot: audps(numbers, curve) for plot, curve in curves.items() if curve}
@@ -201,14 +203,15 @@ class Analysis:
             return some_of([name for name in names if test(main.by_treatment.get(name, []))])
 
         if self.days[1:] and not self.audpc:
-            yield "No plot has both the first and the last visit, so treatments are compared on the last alone."
+            yield "Most plots lack the first or the last visit, so treatments are compared on the last alone."
         if lacking := len(self.layout.plots) - len(self.main_values):
-            adjusted = ", and means are adjusted for the blocks that they lack" if main.uses_blocks else ""
-            yield f"{counted(lacking, 'plot is', 'plots are')} missing from the comparison{adjusted}."
+            yield f"{counted(lacking, 'plot is', 'plots are')} missing from the comparison."
+        if main.adjustment:
+            yield f"Not every block has every treatment, so means are adjusted for the blocks, {main.adjustment}."
         if not main.uses_blocks and len({plot.block for plot in self.layout.plots.values()}) > 1:
             yield "The blocks cannot be told apart from the treatments, so they are not in the analysis."
         if empty := treatments_where(lambda values: not values):
-            yield f"There are no data for {empty}."
+            yield f"No plot has the data to rank {empty}."
         if single := treatments_where(lambda values: len(values) == 1):
             yield f"A single plot gives no interval, however many leaves it has: {single}."
         if flat := treatments_where(lambda values: len(values) > 1 == len(set(values))):

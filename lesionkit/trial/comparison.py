@@ -21,6 +21,8 @@ from lesionkit.trial.layout import Plot
 
 LEVEL = 0.95
 UNEQUAL_SPREAD_P = 0.01
+MAX_ADDITIVE_SPREAD = 2  # the widest standard deviation over the narrowest
+PROPORTION_ROUNDS = 100
 
 
 class Estimate(NamedTuple):
@@ -68,11 +70,29 @@ class Comparison:
         self._design, self._blocks = (design, blocks) if self.uses_blocks else (treatments, np.ones((len(values), 1)))
         self._fit = OLS(np.array([*values.values()]), self._design).fit()
         self._means = dict(zip(self.by_treatment, self._fit.params.round(10).tolist(), strict=False))
+        counts = treatments.T @ blocks
+        is_balanced = not self.uses_blocks or np.allclose(counts, np.outer(counts.sum(1), counts.sum(0)) / len(values))
+        self.adjustment = "" if is_balanced else "by least squares" if self._spreads_are_alike() else "in proportion"
+        self._reported = (
+            self._proportional_means(treatments, blocks) if "proportion" in self.adjustment else self._means
+        )
+
+    def _spreads_are_alike(self) -> bool:
+        spreads = [np.std(own, ddof=1) for own in self.by_treatment.values() if own[1:]]
+        return bool(max(spreads, default=0) <= MAX_ADDITIVE_SPREAD * min(spreads, default=0) + 1e-9)
+
+    def _proportional_means(self, treatments: NDArray[np.float64], blocks: NDArray[np.float64]) -> dict[str, float]:
+        """With each block as a factor. Adding a bad block's excess would give a healthy treatment disease."""
+        values, counts, factors = np.array([*self._values.values()]), treatments.T @ blocks, np.ones(blocks.shape[1])
+        for _ in range(PROPORTION_ROUNDS):
+            levels = values @ treatments / np.maximum(counts @ factors, 1e-12)
+            factors = values @ blocks / np.maximum(levels @ counts, 1e-12)
+        return dict(zip(self.by_treatment, (levels * factors.mean()).round(10).tolist(), strict=True))
 
     def mean(self, treatment: str) -> Estimate:
         if treatment not in self._means:
             return Estimate()
-        mean, own = self._means[treatment], self.by_treatment[treatment]
+        mean, own = self._reported[treatment], self.by_treatment[treatment]
         reach = _t(len(own) - 1) * math.sqrt(_variance_of_mean(own)) if own[1:] else None
         bounds = [] if reach is None else [mean - reach, mean + reach]
         return Estimate(*(min(max(value, 0), self._highest) for value in (mean, *bounds)))

@@ -9,24 +9,35 @@ from lesionkit.data.finding import folded
 from lesionkit.errors import InputError
 
 DAY_FIRST, MONTH_FIRST = ORDERS = ("dmy", "mdy")
-# How each month starts in English, French, German, Portuguese and Spanish.
+# In English, French, German, Portuguese and Spanish. A name may be cut short, to three letters or more.
 MONTHS = (
-    "jan|jän|ene",
-    "feb|fév|fev",
-    "mar|mär|mrz",
-    "apr|avr|abr",
-    "may|mai",
-    "jun|juin",
-    "jul|juil",
-    "aug|aoû|ago",
-    "sep|set",
-    "oct|okt|out",
-    "nov",
-    "dec|déc|dez|dic",
+    "january janvier januar jänner janeiro enero",
+    "february février februar fevereiro febrero",
+    "march mars märz mrz março marzo",
+    "april avril abril",
+    "may mai maio mayo",
+    "june juin juni junho junio",
+    "july juillet juli julho julio",
+    "august août agosto",
+    "september septembre setembro septiembre",
+    "october octobre oktober outubro octubre",
+    "november novembre novembro noviembre",
+    "december décembre dezember dezembro diciembre",
 )
+_MONTH_BY_NAME = {
+    name[:length]: number
+    for number, names in enumerate(MONTHS, 1)
+    for name in names.split()
+    for length in range(3, len(name) + 1)
+    if name[:length] != "jui"
+}
 
-_GAP, _YEAR = r"[-_./ ]", r"(?P<year>(?:19|20)\d\d)"
-_NAME, _TH = rf"(?P<name>(?:{'|'.join(MONTHS)})[^\W\d_]*)\.?", r"(?:st|nd|rd|th|\.)?"
+_GAP, _YEAR, _LETTER = r"[-_./ ]", r"(?P<year>(?:19|20)\d\d)", r"[^\W\d_]"
+_NAME = rf"(?<!{_LETTER})(?P<name>{'|'.join(_MONTH_BY_NAME)})(?!{_LETTER})\.?"
+_TH = r"(?:st|nd|rd|th|\.)?"
+# A time of day, or a camera's counter, that follows a date.
+_TIME = r"(?:[ _t-]*(?:at )?\d\d[._:-]\d\d[._:-]\d\d(?:\.\d+)?(?:[+-]\d\d_\d\d)?|[ _t-](?:\d{6,9}|0\d{3})(?!\d))?"
+MAX_SHORT_YEAR_DAYS = 365
 _FORMS = (
     rf"{_YEAR}(?:{_GAP}|年)(?P<month>\d\d?)(?:{_GAP}|月)(?P<day>\d\d?)",
     rf"{_YEAR}(?P<month>0[1-9]|1[0-2])(?P<day>[0-3]\d)",
@@ -54,7 +65,7 @@ UNDATED = Day(0, "")
 def without_dates(name: str) -> str:
     name = folded(name)
     for pattern in IN_NAMES:
-        name = pattern.sub(" ", name)
+        name = re.sub(pattern.pattern + _TIME, " ", name)
     return name
 
 
@@ -70,6 +81,8 @@ def days_in_cells(cells: Iterable[str], order: str | None, table: str) -> dict[s
     texts = list(dict.fromkeys(cells))
     found = {text: match for text in texts if (match := _search(IN_CELLS, text))}
     order, days = order or _order(found, f"In {table}, the date"), {}
+    if texts and all(re.fullmatch(r"\d\d?\.(0[1-9]|1[0-2])", text) for text in texts):
+        raise InputError(f"In {table}, the date '{texts[0]}' has no year. Write dates as 2026-04-23.")
     for text in texts:
         if not found and re.fullmatch(r"-?\d{1,5}([.,]\d+)?", text):
             number = float(text.replace(",", "."))
@@ -78,6 +91,9 @@ def days_in_cells(cells: Iterable[str], order: str | None, table: str) -> dict[s
             days[text] = day
         else:
             raise InputError(f"In {table}, '{text}' is no date. Write all as 2026-04-23, or all as numbers of days.")
+    short = [days[text].number for text, match in found.items() if len(match["year"]) == 2]
+    if short and max(short) - min(short) > MAX_SHORT_YEAR_DAYS:
+        raise InputError(f"In {table}, the dates span years, or have the year first. Write them as 2026-04-23.")
     return days
 
 
@@ -108,7 +124,7 @@ def _day(match: re.Match[str], order: str) -> Day | None:
     if "first" in parts:
         parts["day"], parts["month"] = (parts["first"], parts["second"])[:: 1 if order == DAY_FIRST else -1]
     if "name" in parts:
-        parts["month"] = next(n for n, starts in enumerate(MONTHS, 1) if re.match(starts, parts["name"]))
+        parts["month"] = _MONTH_BY_NAME[parts["name"]]
     try:
         own = date(int(parts["year"]) + 2000 * (len(parts["year"]) == 2), int(parts["month"]), int(parts["day"]))
     except ValueError:

@@ -34,7 +34,7 @@ class Observation:
     severity_pct: float
     lesion_count: float | None = None
     name: str = ""
-    source: tuple[Path | None, str] = (None, "")  # the table or results, and the folders above the plot's
+    source: tuple[Path | None, str] = (None, "")  # the table or results, and the photo's folder
     clues: Clues | None = None
     results: Path | None = None  # the folder with its overlay
     box: Box | None = None
@@ -79,7 +79,7 @@ class Evidence:
                         severity_pct or 0,
                         count,
                         own.photo,
-                        (results, match.above_plot),
+                        (results, match.folder),
                         own,
                         results,
                         box,
@@ -130,7 +130,7 @@ class Evidence:
                 continue
             count = tables.number(row.get("lesion_count", ""), place, "lesion_count")
             day = days.get(row["date"]) if "date" in row else match.day
-            self.observations.append(Observation(match.plot, day, severity_pct, count, place, (path, match.above_plot)))
+            self.observations.append(Observation(match.plot, day, severity_pct, count, place, (path, match.folder)))
         if "date" not in columns and not by_name and len(rows) > len({row["plot"] for row in rows.values()}):
             self.notes.append(f"{path.name} has no column `date`, so a plot's rows are taken as leaves of one visit.")
 
@@ -156,7 +156,7 @@ class Evidence:
 
 
 def _match_cell(text: str, layout: Layout) -> Match:
-    plot = layout.plots.get(key_of(text))
+    plot = layout.by_key.get(key_of(text))
     return Match(plot, None, None if plot else f"the layout has no plot '{text}'")
 
 

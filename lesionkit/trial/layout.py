@@ -1,11 +1,12 @@
 """A trial's layout: each plot's treatment, block and place in the field."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from lesionkit.data.finding import folded
-from lesionkit.data.tables import MISSING, read_table
+from lesionkit.data.tables import MISSING, Row, read_table
 from lesionkit.errors import InputError
 
 OTHER_NAMES = {
@@ -16,13 +17,14 @@ OTHER_NAMES = {
     "rep": ("replicate", "replication"),
 }
 PLOT_WORD = "plot"
+WORD = re.compile(r"\d+|[^\W\d_]+")
 
 Key = tuple[str, ...]
 
 
 def words_of(text: str) -> Key:
     """Runs of letters and of digits, so that `Plot-07` and `plot 7` are alike. Excel drops leading zeros."""
-    return tuple(word.lstrip("0") or "0" for word in re.findall(r"\d+|[^\W\d_]+", folded(text)))
+    return tuple(word.lstrip("0") or "0" for word in WORD.findall(folded(text)))
 
 
 def key_of(plot_name: str) -> Key:
@@ -42,6 +44,7 @@ class Plot:
 @dataclass(frozen=True)
 class Layout:
     plots: dict[Key, Plot]
+    by_key: dict[Key, Plot]  # by every name that a plot has, such as its number and its id
     has_unused_reps: bool = False  # a column `rep`, which may or may not mean blocks
 
     @property
@@ -56,7 +59,8 @@ class Layout:
 
 
 def read_layout(path: Path) -> Layout:
-    rows = read_table(path, ("plot", "treatment"), ("block", "row", "column", "rep"), OTHER_NAMES)
+    rows = read_table(path, ("plot", "treatment"), ("block", "row", "column", "rep", *OTHER_NAMES["plot"]), OTHER_NAMES)
+    _nest_blocks(list(rows.values()))
     plots: dict[Key, Plot] = {}
     spellings: dict[tuple[str, str], str] = {}
     for line, row in rows.items():
@@ -76,4 +80,25 @@ def read_layout(path: Path) -> Layout:
     blockless = [plot.name for plot in plots.values() if plot.block is None]
     if 0 < len(blockless) < len(plots):
         raise InputError(f"The plot '{blockless[0]}' in {path} has no block, and others have. Fill in each plot's.")
-    return Layout(plots, bool(blockless) and any(row.get("rep") for row in rows.values()))
+    return Layout(
+        plots,
+        _other_keys(list(rows.values()), plots) | plots,
+        bool(blockless) and any(row.get("rep") for row in rows.values()),
+    )
+
+
+def _nest_blocks(rows: list[Row]) -> None:
+    """In a lattice, blocks are numbered from 1 within each replicate."""
+    pairs = {(row["rep"], row["block"]) for row in rows if row.get("rep") and row.get("block")}
+    if len(pairs) > len({block for _, block in pairs}):
+        for row in rows:
+            row["block"] = row["block"] and f"{row['rep']}/{row['block']}"
+
+
+def _other_keys(rows: list[Row], plots: dict[Key, Plot]) -> dict[Key, Plot]:
+    """From further columns of ids, where those name one plot each."""
+    owners = defaultdict(set)
+    for row in rows:
+        for column in row.keys() & OTHER_NAMES["plot"]:
+            owners[key_of(row[column])].add(plots[key_of(row["plot"])])
+    return {key: own.pop() for key, own in owners.items() if key and len(own) == 1}

@@ -41,7 +41,7 @@ def severity_index_pct(scores: Sequence[float], top_score: float) -> float:
 
 
 def visits_of(observations: Sequence[Observation]) -> dict[Day, Day]:
-    """The first day of the visit that each day belongs to. A visit runs on while the next day has other plots."""
+    """The first day of each day's visit. A visit runs on while the next day has mostly other plots."""
     plots_by_day = defaultdict(set)
     for own in observations:
         assert own.day
@@ -49,7 +49,8 @@ def visits_of(observations: Sequence[Observation]) -> dict[Day, Day]:
     visits: dict[Day, Day] = {}
     first, seen = None, set[Plot]()
     for day in sorted(plots_by_day):
-        if first is None or day.number - first.number > MAX_VISIT_DAYS or seen & plots_by_day[day]:
+        are_mostly_seen = 2 * len(seen & plots_by_day[day]) > len(plots_by_day[day])
+        if first is None or day.number - first.number > MAX_VISIT_DAYS or are_mostly_seen:
             first, seen = day, set()
         visits[day] = first
         seen |= plots_by_day[day]
@@ -64,7 +65,8 @@ def summarise(
         assert own.day
         groups[visits[own.day]][own.plot].append(own)
     stage_scores = scale.scores
-    are_leaves = any(leaves[1:] or leaves[0].clues for plots in groups.values() for leaves in plots.values())
+    cells = [leaves for plots in groups.values() for leaves in plots.values()]
+    are_leaves = 2 * sum(bool(leaves[1:] or leaves[0].clues) for leaves in cells) > len(cells)
 
     def summary(leaves: list[Observation]) -> PlotVisit:
         severities = [leaf.severity_pct for leaf in leaves]
@@ -82,10 +84,9 @@ def summarise(
 
 
 def analysed_days(by_day: dict[Day, dict[Plot, PlotVisit]]) -> list[Day]:
-    """A stray date at either end would leave most plots without a whole curve, so thin visits there do not count."""
+    """A stray date would leave most plots with a gap in their curves, so a thin visit does not count."""
     most = max(map(len, by_day.values()), default=0)
-    full = [day for day, plots in by_day.items() if len(plots) >= MIN_VISIT_SHARE * most]
-    return [day for day in by_day if full[0] <= day <= full[-1]]
+    return [day for day, plots in by_day.items() if len(plots) >= MIN_VISIT_SHARE * most]
 
 
 def curve_of(plot: Plot, by_day: dict[Day, dict[Plot, PlotVisit]], days: list[Day]) -> list[float] | None:

@@ -1,5 +1,6 @@
 """A trial in words: its answer, and a paragraph of methods."""
 
+import math
 from collections.abc import Iterator
 from statistics import median
 
@@ -24,17 +25,24 @@ def answer_of(analysis: Analysis) -> list[str]:
 
     if not others:
         return [f"{best} had a severity of {severity(best)}{when}. There is no other treatment to compare it with."]
+    if math.isclose(means[best], means[others[-1]]):
+        return [f"All the treatments had the same amount of disease, with a severity of {severity(best)}{when}."]
+    equals = [name for name in others if math.isclose(means[name], means[best])]
     reference = control if control in others else others[-1]
     over = " over the whole trial" if analysis.audpc else ""
     sentences = [
-        f"{best} had the least disease{over}. Its severity was {severity(best)}{when}, "
+        f"{best} had the least disease{over}{', level with ' + some_of(equals) if equals else ''}. "
+        f"Its severity was {severity(best)}{when}, "
         f"against {severity(reference)} for {reference}."
     ]
     efficacy = analysis.efficacy_pct(best)
     if efficacy.value is not None and best != control:
         interval = "" if efficacy.low is None else f" (95% interval {efficacy.low:.0f} to {efficacy.high:.0f}%)"
         sentences.append(f"That is an efficacy of {efficacy.value:.0f}%{interval}{' on AUDPC' * bool(analysis.audpc)}.")
-    return [*sentences, *_certainty(analysis, best, others)]
+    sentences += _certainty(analysis, best, others)
+    if unranked := [f"{name} ({severity(name)})" for name in last.by_treatment if name not in means]:
+        sentences.append(f"Not ranked, for want of a whole curve, but with a last severity: {some_of(unranked)}.")
+    return sentences
 
 
 def _certainty(analysis: Analysis, best: str, others: list[str]) -> Iterator[str]:
@@ -78,9 +86,10 @@ def methods_of(analysis: Analysis) -> str:
         )
     if analysis.audpc:
         sentences.append("Each plot's areas under the disease progress curve (AUDPC) and stairs (AUDPS) were computed.")
-    sentences.append("Treatment means are given with 95% t intervals from each treatment's own plots.")
+    adjusted = f" were adjusted for blocks {analysis.main.adjustment}, and" if analysis.main.adjustment else ""
+    sentences.append(f"Treatment means{adjusted} are given with 95% t intervals from each treatment's own plots.")
     if analysis.anova:
-        factors = "treatment and block as factors, giving least-squares means" if blocked else "treatment as the factor"
+        factors = "treatment and block as factors" if blocked else "treatment as the factor"
         sentences.append(
             f"Untransformed {'AUDPC and final severity were' if analysis.audpc else 'severity was'} analysed by ANOVA "
             f"with {factors}, and means were separated by Tukey's test at the 5% level."

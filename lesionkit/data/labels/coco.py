@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 from natsort import natsorted
 
-from lesionkit.data.finding import SUFFIXES, PhotoLocator
+from lesionkit.data.finding import SUFFIXES, PhotoLocator, safe_name
 from lesionkit.data.labels import raster
 from lesionkit.data.labels.folder import Folder, bytes_of, split_of
 from lesionkit.data.labels.label_set import Effect, Label, LabelledPhoto, LabelSet
@@ -102,6 +102,8 @@ def _read_file(labels: LabelSet, folder: Folder, path: Path) -> tuple[list[Label
     images = list(dict.fromkeys(content.images))
     if len({str(image.id) for image in images}) < len(images):
         raise InputError(f"Several photos in {path} have the same id, so their labels cannot be told apart.")
+    if not all(safe_name(image.file_name) for image in images):
+        raise InputError(f"A photo in {path} has no file name.")
     class_by_id = _classes(labels, content, path)
     locator = PhotoLocator(path, folder.photo_folder or _photo_root(path))
     located = locator.locate_all([image.file_name for image in images], may_all_be_missing=True)
@@ -124,6 +126,8 @@ def _read_file(labels: LabelSet, folder: Folder, path: Path) -> tuple[list[Label
 
 def _photo_root(path: Path) -> Path:
     """The file's own folder, unless that holds only labels."""
+    if (subset := path.parent.parent / "images" / path.stem.removeprefix("instances_")).is_dir():  # a CVAT project
+        return subset
     has_photos = any(other.suffix.lower() in SUFFIXES for other in path.parent.iterdir())
     return path.parent if has_photos else Folder(path).root
 

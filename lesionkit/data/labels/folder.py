@@ -3,12 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path, PurePath
 
 from natsort import natsorted
 
 from lesionkit.data.finding import SUFFIXES, PhotoLocator, files_under, folded, safe_name
+from lesionkit.data.output import is_ours
 from lesionkit.data.photos import Photo
 from lesionkit.errors import InputError
 
@@ -55,6 +57,7 @@ class Folder:
         above = self.start.parent if is_kind(LABEL_FOLDERS, self.start.name) else inner.parent
         self.root = above if is_part and not is_whole else self.start
         self.photo_root = self.photo_folder or self.root
+        self._found: dict[tuple[Path, tuple[str, ...]], Path | None] = {}
 
     @cached_property
     def files(self) -> list[Path]:
@@ -69,20 +72,22 @@ class Folder:
     def split_of(self, label_file: Path) -> str | None:
         return split_of(label_file.parent.relative_to(self.root).as_posix())
 
-    def nearest(self, label_file: Path, patterns: Sequence[str]) -> Path | None:
-        """A file that goes with this one, such as a list of classes: beside it, or in a folder above."""
-        folders = [folder for folder in label_file.parents if folder.is_relative_to(self.root)]
+    def nearest(self, start: Path, patterns: tuple[str, ...]) -> Path | None:
+        """A file that goes with a folder's labels, such as a list of classes: in that folder, or in one above."""
+        folders = [folder for folder in (start, *start.parents) if folder.is_relative_to(self.root)]
         for folder in [*folders, *([self.root.parent] if split_of(self.root.name) else [])]:
-            for pattern in patterns:
-                for path in sorted(folder.iterdir()):
-                    if PurePath(path.name.lower()).match(pattern) and path.is_file() and not path.name.startswith("."):
-                        return path
+            if (folder, patterns) not in self._found:
+                files = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
+                fitting = (path for own in patterns for path in files if fnmatch(path.name.lower(), own))
+                self._found[folder, patterns] = next(filter(Path.is_file, fitting), None)
+            if path := self._found[folder, patterns]:
+                return path
         return None
 
     def photo_at(self, path: Path) -> Photo:
         return Photo(safe_name(path.relative_to(self.photo_root).as_posix()), path)
 
-    def pair(self, stems: Sequence[Path], not_photos: Collection[Path] = ()) -> list[Photo | None]:
+    def pair(self, stems: Sequence[Path], not_photos: Collection[Path] = (), suffix: str = "") -> list[Photo | None]:
         """For each label file without its suffix, the photo of that name in the folder that mirrors its own."""
         by_place, by_stem = defaultdict(list), defaultdict(list)
         for path in self.pictures:
@@ -91,9 +96,13 @@ class Folder:
                     by_place[_place(stem, self.photo_root)].append(path)
                     by_stem[folded(stem.name)].append(path)
         matches = [by_place[_place(stem, self.root)] for stem in stems]
+        by_own_stem = {path.with_suffix(""): path for path in self.with_suffix(suffix)} if suffix else {}
         if not any(matches):  # if some folders did mirror, a name alone could take another plot's photo
             matches = [by_stem[folded(stem.name)] for stem in stems]
         for stem, paths in zip(stems, matches, strict=True):
+            if len(paths) > 1 and suffix:  # the name inside the file may tell a.jpg from a.heic
+                content = bytes_of(by_own_stem[stem])
+                paths[:] = [path for path in paths if path.name.encode(errors="replace") in content] or paths
             if len(paths) > 1:
                 raise InputError(f"The labels '{stem}' could be for {paths[0]} or {paths[1]}. Keep one of those.")
         return [self.photo_at(paths[0]) if paths else None for paths in matches]
@@ -109,9 +118,11 @@ class Folder:
         return Photo(self.name_of(own), self.photo_root / ".missing" / own.name)
 
     def unlisted(self, listed: Iterable[Photo], not_photos: Collection[Path] = ()) -> list[Photo]:
-        """The other photos in the folders that hold these."""
+        """The other photos in the folders that hold these, and in folders beside those, such as a healthy plot's."""
         paths = {photo.source.absolute() for photo in listed if isinstance(photo.source, Path)}
-        folders = natsorted(folder for folder in {path.parent for path in paths} if folder.is_dir())
+        own = {path.parent for path in paths if path.parent.is_relative_to(self.photo_root) and path.parent.is_dir()}
+        parents = {folder.parent for folder in own - {self.photo_root} if _may_be_plot(folder)}
+        folders = natsorted(own | {folder for parent in parents for folder in parent.iterdir() if _may_be_plot(folder)})
         beside = (path for folder in folders for path in natsorted(folder.iterdir()) if not path.name.startswith("."))
         others = (path for path in beside if path.suffix.lower() in SUFFIXES and path not in paths)
         return [self.photo_at(path) for path in others if path not in not_photos]
@@ -130,6 +141,11 @@ def plain_folders(folders: Iterable[str]) -> list[str]:
     """Without those that only say `images` or `labels`."""
     kept = (split_of(name) if _says_kind(name) else name for name in folders)
     return [name for name in kept if name]
+
+
+def _may_be_plot(path: Path) -> bool:
+    is_special = path.name.startswith((".", "__")) or _says_kind(path.name) or split_of(path.name)
+    return not is_special and path.is_dir() and not is_ours(path)
 
 
 def _says_kind(folder_name: str) -> bool:

@@ -29,6 +29,7 @@ MARKS = {
     "GeoJSON": ('"FeatureCollection"',),
     "a list of COCO results, with no photos or classes": ('"image_id"', '"score"'),
     "CVAT's own XML": ("<annotations>",),
+    "the XML of the online LabelMe": ("<annotation", "<imagesize>"),
     VOC: ("<annotation",),
 }
 
@@ -54,8 +55,8 @@ def _read(given: Path, photo_folder: Path | None) -> LabelSet:
         return read_yolo(Folder(given.parent, photo_folder), given)
     folder = Folder(given, photo_folder)
     kinds: dict[str, list[Path]] = {}
-    for path in folder.with_suffix(".json", ".xml"):
-        if (kind := _kind_of(path)) in (LABELME, VOC) and kind in kinds:
+    for path in [*folder.with_suffix(".json"), *folder.with_suffix(".xml")]:
+        if (kind := _kind_of(path)) == VOC and kind in kinds:
             break  # there is one for each photo, so the rest need no look
         kinds.setdefault(kind, []).append(path)
     if COCO in kinds:

@@ -1,5 +1,6 @@
 """What every label format is read into."""
 
+import logging
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -11,6 +12,8 @@ from lesionkit.errors import InputError, UnreadablePhotoError
 from lesionkit.geometry import turned
 from lesionkit.regions import Region, Regions, Size
 from lesionkit.roles import name_key
+
+log = logging.getLogger(__name__)
 
 
 class Effect(StrEnum):
@@ -56,6 +59,7 @@ class LabelledPhoto:
     split: str | None = None  # train, val or test
     class_names: tuple[str, ...] = ()  # of the whole set
     turn: int = 1  # the EXIF orientation that the labelling tool ignored
+    _was_drawn: bool = False
 
     @property
     def size(self) -> Size:
@@ -69,16 +73,19 @@ class LabelledPhoto:
 
     def regions(self) -> Regions:
         items: list[Region] = []
+        is_first_look = not self._was_drawn
         for outcome in self.drawn():
             if not isinstance(outcome, Fault):
                 items.append(outcome[1])
             elif outcome.effect == Effect.STOPS:
                 raise InputError(f"{outcome} `lesionkit check` lists every faulty label.")
+            elif is_first_look:
+                log.warning("%s It is left out.", outcome)
         return Regions(self.size, self.class_names, tuple(items))
 
     def drawn(self) -> Iterator[tuple[Label, Region] | Fault]:
         """Each label's regions on the upright photo, or what is wrong with it."""
-        upright = self.size
+        upright, self._was_drawn = self.size, True
         size = upright.swapped() if self.turn > 4 else upright
         if (stated := self.stated_size or size) != size:
             problem = (

@@ -1,6 +1,7 @@
 """LabelMe: a JSON file of shapes for each photo, which may hold the photo too."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -9,12 +10,14 @@ import numpy as np
 from lesionkit.data.labels.coco import decode_json
 from lesionkit.data.labels.folder import Folder
 from lesionkit.data.labels.label_set import Effect, Label, LabelledPhoto, LabelSet
-from lesionkit.data.labels.shapes import Group, Patch, Polygons, Rectangle, Shape
+from lesionkit.data.labels.shapes import Group, Patch, Polygons, Rectangle, Shape, Without
 from lesionkit.data.photos import Photo
 from lesionkit.regions import Size
+from lesionkit.roles import name_key
 
 WITHOUT_AREA = ("point", "points", "line", "linestrip")
 BOXES = ("rectangle", "oriented_rectangle", "rotation")
+ERASER = "_background_"
 CIRCLE_CORNERS = 180
 
 
@@ -37,7 +40,7 @@ class _File(msgspec.Struct, rename="camel"):
 def read_labelme(folder: Folder) -> LabelSet:
     labels, paths = LabelSet("LabelMe"), folder.with_suffix(".json")
     stems = [path.with_suffix("") for path in paths]
-    for path, stem, photo in zip(paths, stems, folder.pair(stems), strict=True):
+    for path, stem, photo in zip(paths, stems, folder.pair(stems, suffix=".json"), strict=True):
         file = folder.name_of(path)
         try:
             content = decode_json(path, _File)
@@ -76,6 +79,10 @@ def _labels(labels: LabelSet, file: str, shapes: list[_Shape]) -> list[Label]:
             label = Label(place, labels.class_called(drawn.label), _shape(drawn, kind))
         except (ValueError, OverflowError) as error:
             labels.report(file, place, str(error))
+            continue
+        if name_key(label.class_name) == ERASER and not label.is_box:  # how LabelMe's users cut holes
+            for group in groups.values():
+                group[:] = [own if own.is_box else replace(own, shape=Without(own.shape, label.shape)) for own in group]
             continue
         groups.setdefault(number if drawn.group_id is None else (label.class_name, drawn.group_id), []).append(label)
     found = []

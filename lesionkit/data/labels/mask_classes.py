@@ -38,8 +38,14 @@ def label_values(labels: LabelSet, group: list[tuple[LabelledPhoto, MaskPicture]
         return value.colour if by_colour or value.index is None else value.index
 
     keys = set(map(key_of, values))
-    has_void = len(keys - {0, BLACK}) > 1 and (bool(names) or any(mask.has_palette for _, mask in group))
+    # VOC's 255 is no class. In a grey mask it may be the brightest class, unless the list has none left for it.
+    is_voc = any(mask.has_palette for _, mask in group) and all(
+        v.colour != WHITE for v in values if v.index == VOID_INDEX
+    )
+    has_void = len(keys - {0, BLACK}) > 1 and (is_voc or (bool(names) and names.keys() - {0} <= keys))
     void = {key_of(value) for value in values if value.index == VOID_INDEX and has_void} - names.keys()
+    if void:
+        labels.notes.append(f"The masks' value {VOID_INDEX} is taken to mean no class.")
     if not names:
         white_share = sum(value.border_share for value in values if value.colour == WHITE) / len(group)
         names = _made_up_names(labels, keys - void, on_white=white_share > 0.5 and not void)
@@ -52,6 +58,8 @@ def label_values(labels: LabelSet, group: list[tuple[LabelledPhoto, MaskPicture]
         )
     classes_by_key = {k: labels.class_called(name) for k, name in names.items() if name_key(name) not in NOTHING_NAMES}
     for entry, mask in group:
+        if mask.was_thresholded and len(set(classes_by_key.values())) > 1:
+            labels.report(entry.file, "", "its classes are blended. Save the masks as PNG, unsmoothed")
         for value in mask.values:
             if class_name := classes_by_key.get(key_of(value)):
                 entry.labels.append(Label(f"value {_text(key_of(value))}", class_name, value.runs))
@@ -108,6 +116,8 @@ def _listed_names(path: Path, values: list[Value]) -> Names:
 
 def _name_and_key(line: str) -> tuple[str, int | Colour | None]:
     """After a name, a number must stand behind a mark: `rust 2` is a name."""
+    if plain := re.fullmatch(r"(\d{1,5}) ([^\d\s,;:=].*)", line):  # as `convert` writes them
+        return plain[2], int(plain[1])
     marked = re.sub(r"^(#\w{6}|\d+ +\d+ +\d+|\d+) +", lambda start: re.sub(" +", ",", start[0]), line)
     cells = [cell.strip(' "') for cell in re.split(r"[,;:=\t]", marked)]
     numbers = [int(float(cell)) for cell in cells if re.fullmatch(r"\d{1,5}(\.0*)?", cell)]

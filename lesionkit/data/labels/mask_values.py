@@ -17,6 +17,7 @@ Colour = tuple[int, int, int]
 BLACK, WHITE = (0, 0, 0), (255, 255, 255)
 MAX_VALUES, MAX_CRISP_VALUES = 255, 6  # with more than these, the edges may have been smoothed
 MAX_NOISE = 24  # what JPEG adds to black
+MAX_HUE_NOISE = 110  # and to a colour at an edge; more is a second colour
 MAX_SOLID_GREY_SHARE = 0.02  # of the foreground
 
 
@@ -101,6 +102,9 @@ def _as_two_values(codes: NDArray[np.int32], is_colour: bool) -> tuple[NDArray[n
         return None if brightness.any() else (codes, is_colour)
     painted = np.median(planes[brightness >= 0.8 * brightness.max()], axis=0)
     inside = brightness > painted.max() / 2
+    shades = (planes @ painted / (painted @ painted))[..., None] * painted
+    if np.abs(planes - shades).max() > MAX_HUE_NOISE:
+        return None
     unlike = (np.abs(planes - painted * inside[..., None]).max(axis=-1) > painted.max() / 5).view(np.uint8)
     if cv2.erode(unlike, np.ones((5, 5), np.uint8)).sum() > MAX_SOLID_GREY_SHARE * inside.sum():
         return None

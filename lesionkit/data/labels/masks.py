@@ -42,7 +42,7 @@ def read_masks(folder: Folder, paths: list[Path]) -> LabelSet:
     # LabelMe exports a folder for each photo, with label.png and img.png.
     stems = [path.with_name("img" if path.name == "label.png" else MASK_ENDING.sub("", path.stem)) for path in paths]
     photos = folder.pair(stems, not_photos=set(paths))
-    name_files = {parent: folder.nearest(parent / "mask", NAME_FILES) for parent in {path.parent for path in paths}}
+    name_files = {parent: folder.nearest(parent, NAME_FILES) for parent in {path.parent for path in paths}}
     groups: dict[Path | None, list[tuple[LabelledPhoto, MaskPicture]]] = {}
     for path, stem, photo, mask in zip(paths, stems, photos, each(_read, paths, "Reading masks"), strict=True):
         file = folder.name_of(path)

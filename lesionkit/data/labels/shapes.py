@@ -110,5 +110,16 @@ class Group(Shape):
         return [Region(class_name, box, union(parts, box))]
 
 
+@dataclass(frozen=True, slots=True)
+class Without(Shape):
+    shape: Shape
+    hole: Shape
+
+    def draw(self, class_name: str, size: Size) -> list[Region]:
+        holes = self.hole.draw(class_name, size)
+        cut = ((own.pixels & ~union(holes, own.box), own.box) for own in self.shape.draw(class_name, size))
+        return [region for mask, box in cut if (region := Region.from_mask(class_name, mask, box.x, box.y))]
+
+
 def _listed(region: Region | None) -> list[Region]:
     return [region] if region else []

@@ -13,7 +13,7 @@ from lesionkit.regions import Size
 def read_voc(folder: Folder) -> LabelSet:
     labels, paths = LabelSet("Pascal VOC"), folder.with_suffix(".xml")
     stems, splits = [path.with_suffix("") for path in paths], listed_splits(folder)
-    for path, stem, photo in zip(paths, stems, folder.pair(stems), strict=True):
+    for path, stem, photo in zip(paths, stems, folder.pair(stems, suffix=".xml"), strict=True):
         file = folder.name_of(path)
         try:
             root = ElementTree.fromstring(bytes_of(path).lstrip())  # it fetches no outside entity

@@ -3,6 +3,7 @@
 Clipping the second kind to its "leaf" would give a severity near 0, so the lesions are put back into the leaf first.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from enum import Enum, auto
@@ -16,6 +17,7 @@ from lesionkit.regions import Box, Region, Regions, union
 from lesionkit.roles import LEAF, Roles, name_key
 
 SAMPLE_PHOTOS = 20
+MIN_DEAD_LEAF_SHARE = 0.1  # of the largest leaf
 MIN_RIM_SHARE = 0.3  # of a region's rim that must run along the leaf, for it to be a part of that leaf
 
 
@@ -44,8 +46,13 @@ def drawing_of(photos: Iterable[Regions], roles: Roles) -> Drawing:
 def whole_leaves(regions: Regions, roles: Roles, drawing: Drawing) -> list[Region]:
     """One region for each leaf, all of the class `leaf`."""
     drawn = regions.of(roles.leaf)
-    leaves = [replace(leaf, class_name=LEAF) for leaf in drawn if not _is_part_of_another(leaf, drawn)]
-    if drawing == Drawing.WHOLE or not leaves:
+    by_class = {name: regions.of([name]) for name in roles.leaf}
+    rivals = {name: [leaf for other, own in by_class.items() if other != name for leaf in own] for name in by_class}
+    leaves = [
+        replace(leaf, class_name=LEAF) for leaf in drawn if not _is_part_of_another(leaf, rivals[leaf.class_name])
+    ]
+    may_be_dead = drawing == Drawing.BY_PIXEL and roles.leaf and regions.of(roles.lesion or ())
+    if drawing == Drawing.WHOLE or not (leaves or may_be_dead):
         return leaves
     gap_px = _gap_px(regions)
     others = [
@@ -55,17 +62,16 @@ def whole_leaves(regions: Regions, roles: Roles, drawing: Drawing) -> list[Regio
     box = Box.around(region.box for region in tissue).grown(gap_px + 1)
     kernel = np.ones((1 if drawing == Drawing.BY_PIXEL else 2 * gap_px + 1,) * 2, np.uint8)
     closed = cv2.morphologyEx(union(tissue, box).view(np.uint8), cv2.MORPH_CLOSE, kernel)
-    parts = [part.moved(*box[:2]) for part in connected_regions(LEAF, closed.view(bool))]
-    return [part for part in parts if any(part.overlap_px(leaf) for leaf in leaves)]
+    parts, living = connected_regions(LEAF, closed.view(bool)), union(leaves, box)
+    # In a mask picture, a wholly dead leaf is all lesion. A far smaller patch is a lesion off the leaves.
+    least_dead_px = MIN_DEAD_LEAF_SHARE * max(part.area_px for part in parts) if may_be_dead else math.inf
+    kept = (part for part in parts if part.area_px >= least_dead_px or (living[part.box.slices] & part.pixels).any())
+    return [part.moved(*box[:2]) for part in kept]
 
 
-def _is_part_of_another(leaf: Region, leaves: list[Region]) -> bool:
+def _is_part_of_another(leaf: Region, others: list[Region]) -> bool:
     """As with a `healthy` patch on a `leaf`."""
-    larger = [
-        o
-        for o in leaves
-        if o.class_name != leaf.class_name and (o.area_px, o.class_name) > (leaf.area_px, leaf.class_name)
-    ]
+    larger = (o for o in others if (o.area_px, o.class_name) > (leaf.area_px, leaf.class_name))
     return any(leaf.overlap_px(other) > 0.9 * leaf.area_px for other in larger)
 
 

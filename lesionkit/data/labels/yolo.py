@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -12,6 +13,7 @@ from lesionkit.data.finding import folded, safe_name
 from lesionkit.data.labels.folder import LABEL_FOLDERS, Folder, bytes_of, is_kind, split_of
 from lesionkit.data.labels.label_set import Effect, Label, LabelledPhoto, LabelSet
 from lesionkit.data.labels.shapes import Polygons, Rectangle
+from lesionkit.data.photos import Photo
 from lesionkit.data.text import text_of
 from lesionkit.errors import InputError
 from lesionkit.geometry import outlines
@@ -19,6 +21,7 @@ from lesionkit.regions import Region, Regions
 
 NAME_FILES = ("*.names", "classes.txt", "*.labels", "labels.txt")
 MAX_OVERSHOOT, ROUNDING = 0.5, 0.001  # of the photo's side
+MAX_CHANCE_QUADS = 10
 LINE = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t]+-?[\d.,]+(e-?\d+)?){4,}", re.IGNORECASE)
 
 
@@ -43,18 +46,41 @@ def read_yolo(folder: Folder, description_file: Path | None = None) -> LabelSet:
     if not pairs:
         raise InputError(f"{folder.given} holds no YOLO label files. They belong in a folder `labels` beside `images`.")
     description = _description(description_file) if description_file else _found_description(folder, pairs[0][0])
-    names = {number: labels.class_called(name) for number, name in _names(description, folder, pairs[0][0]).items()}
+    split_by_name = _listed_splits(description, folder) if description else {}
+
+    def listed_split(photo: Photo | None) -> str | None:
+        own = Path(folded(photo.name if photo else ""))
+        return next(filter(None, (split_by_name.get(path.as_posix()) for path in (own, *own.parents))), None)
+
+    @cache
+    def names_in(parent: Path) -> dict[int, str]:
+        """labelImg writes a list in each folder, and their orders can differ."""
+        return {number: labels.class_called(name) for number, name in _names(description, folder, parent).items()}
+
+    is_described = any(listed_split(photo) for _, photo in pairs)
     for path, photo in pairs:
+        if is_described and photo and not listed_split(photo) and not folder.split_of(path):  # such as predictions
+            labels.report(folder.name_of(path), "", "the YAML file's splits do not take it in", Effect.LEFT_OUT)
+            continue
+        names = names_in(path.parent)
         file = folder.name_of(path)
         lines = enumerate(bytes_of(path).decode("utf-8-sig", "replace").splitlines(), 1)
         found = [_label(labels, names, file, f"line {number}", line) for number, line in lines if line.strip()]
         photo = photo or folder.missing(path.with_suffix(""))
         labels.photos.append(LabelledPhoto(photo, file, list(filter(None, found)), split=folder.split_of(path)))
-    if folder.given.is_dir():  # by YOLO's rule, a photo with no file holds nothing
-        bare = folder.unlisted(entry.photo for entry in labels.photos)
-        labels.photos += [LabelledPhoto(photo, "", [], split=split_of(photo.name.rpartition("/")[0])) for photo in bare]
-    if description:
-        _assign_splits(labels, description, folder)
+    if folder.given.is_dir():
+        folders = {Path(entry.photo.name).parent for entry in labels.photos}
+        for photo in folder.unlisted(entry.photo for entry in labels.photos):
+            if Path(photo.name).parent in folders or listed_split(photo):  # by YOLO's rule, it holds nothing
+                labels.photos.append(LabelledPhoto(photo, "", [], split=split_of(photo.name.rpartition("/")[0])))
+            else:
+                labels.unlisted.append(photo)
+    for entry in labels.photos:
+        entry.split = listed_split(entry.photo) or entry.split
+    polygons = [own for entry in labels.photos for label in entry.labels if isinstance(own := label.shape, Polygons)]
+    if len(polygons) > MAX_CHANCE_QUADS and all(len(own.parts[0]) == 8 for own in polygons):
+        problem = "every polygon has four corners; if they are turned boxes, their areas are too large"
+        labels.report(folder.given.name, "", problem, Effect.KEPT)
     return labels
 
 
@@ -73,15 +99,15 @@ def _description(path: Path) -> _Description:
 
 
 def _found_description(folder: Folder, label_file: Path) -> _Description | None:
-    path = folder.nearest(label_file, ("data.y*ml", "dataset.y*ml", "*.yaml", "*.yml"))
+    path = folder.nearest(label_file.parent, ("data.y*ml", "dataset.y*ml", "*.yaml", "*.yml"))
     return _description(path) if path and re.search(rb"\bnames\W?\s*:", bytes_of(path)) else None
 
 
-def _names(description: _Description | None, folder: Folder, label_file: Path) -> dict[int, str]:
+def _names(description: _Description | None, folder: Folder, parent: Path) -> dict[int, str]:
     if description:
         names = description.names
         return {n: str(name) for n, name in (sorted(names.items()) if isinstance(names, dict) else enumerate(names))}
-    path = folder.nearest(label_file, NAME_FILES)
+    path = folder.nearest(parent, NAME_FILES)
     lines = text_of(bytes_of(path)).splitlines() if path else []
     return dict(enumerate(line for line in lines if line.strip()))
 
@@ -112,19 +138,16 @@ def _label(labels: LabelSet, names: dict[int, str], file: str, place: str, line:
     return Label(place, names.get(int(number)) or labels.class_called(str(int(number))), shape, score)
 
 
-def _assign_splits(labels: LabelSet, description: _Description, folder: Folder) -> None:
+def _listed_splits(description: _Description, folder: Folder) -> dict[str, str]:
     """The description names folders, or files that list photos. Its `path` is often stale, and is not read."""
     split_by_name: dict[str, str] = {}
-    for split in ("test", "val", "train"):  # a photo that is in two is a training photo
+    for split in ("val", "test", "train"):  # a photo that is in two is in the later
         stated = getattr(description, split) or []
         for name in map(safe_name, [stated] if isinstance(stated, str) else stated):
             is_list = name.endswith(".txt") and (folder.root / name).is_file()
             listed = text_of(bytes_of(folder.root / name)).splitlines() if is_list else [name]
             split_by_name |= {folded(safe_name(line.strip())): split for line in listed}
-    for entry in labels.photos:
-        own = Path(folded(entry.photo.name))
-        splits = (split_by_name.get(path.as_posix()) for path in (own, *own.parents))
-        entry.split = next(filter(None, splits), entry.split)
+    return split_by_name
 
 
 def lines_of(regions: Regions) -> str:
@@ -156,4 +179,5 @@ def _one_ring(region: Region) -> np.ndarray:
 
 def write_description(path: Path, class_names: Sequence[str], splits: Sequence[str]) -> None:
     folders = {split: f"images/{split}" for split in splits} or {"train": "images", "val": "images"}
+    folders.setdefault("val", folders.get("test", "images"))  # Ultralytics insists on one
     path.write_bytes(msgspec.yaml.encode({**folders, "names": dict(enumerate(class_names))}))

@@ -18,16 +18,14 @@ FIELD_BOOK_NAME = re.compile(r"([^/]+)_\d{4}-\d\d-\d\d[ _T]\d\d_\d\d_\d\d[^/]*$"
 def plots_of(cases: Sequence[Case]) -> list[str | None]:
     """By a table's `plot` column, by a name such as `plot 7`, or else by folder, unless folders are classes."""
     named = [(isinstance(case, RatedCase) and case.plot) or _plot_in(case.photo.name) for case in cases]
-    if any(named):
-        return named
     folders = [case.photo.name.rpartition("/")[0] for case in cases]
     folders_by_class = defaultdict(set)
     for case, folder in zip(cases, folders, strict=True):
         for label in case.labels.labels if isinstance(case, MaskedCase) else ():
             folders_by_class[label.class_name].add(folder)
-    classes_with_own_folder = sum(len(own) == 1 for own in folders_by_class.values())
-    are_plots = len(set(folders)) >= MIN_PLOT_FOLDERS and classes_with_own_folder < 2
-    return [folder if are_plots else None for folder in folders]
+    class_folders = {folder for own in folders_by_class.values() if len(own) == 1 for folder in own}
+    are_plots = len(set(folders)) >= max(MIN_PLOT_FOLDERS, 2 * len(class_folders))
+    return [name or (folder if are_plots else None) for name, folder in zip(named, folders, strict=True)]
 
 
 def _plot_in(name: str) -> str | None:
