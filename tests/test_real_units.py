@@ -65,19 +65,34 @@ def test_areas_are_within_2_percent_on_a_tilted_card(page, tmp_path, tilt_deg, t
     assert [lesion[f"{key}_mm"] for key in ("length", "breadth", "perimeter")] == pytest.approx([20, 10, 60], rel=0.04)
 
 
-@pytest.mark.parametrize("leaf_x_px", [950, 150], ids=["beside", "reaching over it"])
-def test_the_qr_code_ties_a_photo_to_its_plot_and_the_card_is_no_leaf(page, tmp_path, leaf_x_px):
+def with_leaf_at(top, x_px):
+    """Lays an example leaf on the table top, and gives its area in mm2."""
     [entry] = [own for own in read_labels(EXAMPLE / "labels.json").photos if own.photo.name.endswith("/few-spots.jpg")]
-    regions = entry.regions()
-    cut_out = Image.fromarray(np.dstack([entry.photo.read(), 255 * union(regions.items, regions.frame).view(np.uint8)]))
-    top = table_top(page, number=1)
-    top.paste(large := cut_out.resize((1600, 1200)), (leaf_x_px, 300), large)
+    on_leaf = union((regions := entry.regions()).items, regions.frame)
+    cut_out = Image.fromarray(np.dstack([entry.photo.read(), 255 * on_leaf.view(np.uint8)])).resize((1600, 1200))
+    top.paste(cut_out, (x_px, 300), cut_out)
+    return 4 * on_leaf.sum() / PX_PER_MM**2
+
+
+def test_a_leaf_that_lies_over_the_card_keeps_its_area(page):
+    tops = {"on card": table_top(page), "alone": Image.new("RGB", (2600, 1800), (150, 150, 160))}
+    for top in tops.values():
+        with_leaf_at(top, 150)
+    rows = lesionkit.measure_severity(
+        {name: np.asarray(photographed(top, 0, 0)[0]) for name, top in tops.items()}
+    ).photos
+    assert "card_unusable" in rows[0]["flags"]
+    assert rows[0]["leaf_area_px"] == pytest.approx(rows[1]["leaf_area_px"], rel=0.03)
+
+
+def test_the_qr_code_ties_a_photo_to_its_plot_and_the_card_is_no_leaf(page, tmp_path):
+    leaf_mm2 = with_leaf_at(top := table_top(page, number=1), 950)
     photographed(top, 20, 60)[0].save(tmp_path / "a.jpg")
     photographed(table_top(page, colour=(110, 80, 50)), 20, 60)[0].save(tmp_path / "b.jpg")
     write_files(tmp_path, {"layout.csv": f"plot,treatment\n{PLOTS[0]},A\n{PLOTS[1]},B"})
     with_leaf, alone = lesionkit.measure_severity(tmp_path, layout=tmp_path / "layout.csv").photos
     assert [(row["plot"], row["leaf_count"]) for row in (with_leaf, alone)] == [(PLOTS[1], 1), (PLOTS[0], 0)]
-    assert with_leaf["leaf_area_mm2"] == pytest.approx(regions.of(["leaf"])[0].area_px * 4 / PX_PER_MM**2, rel=0.03)
+    assert with_leaf["leaf_area_mm2"] == pytest.approx(leaf_mm2, rel=0.03)
 
 
 def test_a_half_covered_card_gives_a_flag_and_no_scale(page, tmp_path):

@@ -45,8 +45,11 @@ class Ruler:
         covered = union(regions, box)
         if not self.to_mm[2, :2].any():
             return self.pixel_mm2(0, 0) * int(np.count_nonzero(covered))
-        strips = ((top, *np.nonzero(covered[top : top + STRIP_PX])) for top in range(0, box.height, STRIP_PX))
-        return sum(float(np.sum(self.pixel_mm2(x + box.x + 0.5, y + top + box.y + 0.5))) for top, y, x in strips)
+        total_mm2 = 0.0
+        for top in range(0, box.height, STRIP_PX):
+            rows, columns = np.nonzero(covered[top : top + STRIP_PX])
+            total_mm2 += float(np.sum(self.pixel_mm2(columns + box.x + 0.5, rows + top + box.y + 0.5)))
+        return total_mm2
 
     def pixel_mm2(self, x: float | NDArray[Any], y: float | NDArray[Any]) -> float:
         across, down, constant = self.to_mm[2]

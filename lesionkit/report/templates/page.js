@@ -22,3 +22,5 @@ document.addEventListener("click", ({ target }) => {
 
 const outlines = document.getElementById("outlines");
 outlines?.addEventListener("change", () => document.body.classList.toggle("plain", !outlines.checked));
+
+document.getElementById("all-rows")?.addEventListener("change", () => document.getElementById("photos").classList.toggle("all"));
