@@ -1,7 +1,6 @@
 """`lesionkit check`."""
 
 import logging
-import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ import msgspec
 
 from lesionkit.curation.copies import near_copies
 from lesionkit.curation.findings import ClassSummary, Examined, boxes_among_masks, examine, summarise_classes
-from lesionkit.data.finding import PathLike, short_names
+from lesionkit.data.finding import PathLike, one_or_more, short_names
 from lesionkit.data.labels.formats import read_labels
 from lesionkit.data.labels.label_set import Effect, Fault, LabelledPhoto, LabelSet
 from lesionkit.data.output import output_folder
@@ -61,7 +60,7 @@ def check_labels(
     data: PathLike | Sequence[PathLike], out: PathLike | None = None, *, photo_folder: PathLike | None = None
 ) -> Findings:
     """Find faulty labels, unlabelled photos and leaks between splits. Several files are taken as splits of one set."""
-    paths = [Path(path) for path in ([data] if isinstance(data, str | os.PathLike) else data)]
+    paths = [Path(path) for path in one_or_more(data)]
     sets = [_read(path, Path(photo_folder) if photo_folder else None) for path in paths]
     for labels, name in zip(sets, short_names(paths, depth=1), strict=True):
         for entry in labels.photos if sets[1:] else ():

@@ -17,7 +17,7 @@ from lesionkit.data.labels import masks, yolo
 from lesionkit.data.labels.coco import CocoWriter, annotations_of
 from lesionkit.data.labels.folder import plain_folders, split_of
 from lesionkit.data.labels.formats import read_labels
-from lesionkit.data.labels.label_set import Effect, Fault, LabelledPhoto, LabelSet
+from lesionkit.data.labels.label_set import Fault, LabelledPhoto, LabelSet
 from lesionkit.data.labels.whole_leaves import Drawing, whole_leaves
 from lesionkit.data.output import output_folder, photo_path
 from lesionkit.data.ratings import is_table
@@ -107,11 +107,7 @@ def convert_labels(
 
 
 def _class_names(labels: LabelSet, roles: Roles, to: str) -> tuple[str, ...]:
-    boxes = [
-        entry.fault(box, "", Effect.KEPT).place
-        for entry in labels.photos
-        for box in entry.boxes_among(labels.class_names)
-    ]
+    boxes = [place for entry in labels.photos for place in entry.places_of_boxes(labels.class_names)]
     if to == MASKS:
         if boxes:
             raise InputError(f"A box is not an area, so it has no mask: {some_of(boxes, '; ')}. Outline those.")

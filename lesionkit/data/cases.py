@@ -133,11 +133,7 @@ def cases_of(labels: LabelSet, leaf_classes: Sequence[str], lesion_classes: Sequ
         roles = replace(roles, leaf=())
     boxed = [boxes_alone or bool(entry.boxes_among((*roles.leaf, *lesion_names))) for entry in labels.photos]
     if any(boxed) and not boxes_alone:
-        places = [
-            e.fault(label, "", Effect.KEPT).place
-            for e in labels.photos
-            for label in e.boxes_among((*roles.leaf, *lesion_names))
-        ]
+        places = [place for entry in labels.photos for place in entry.places_of_boxes((*roles.leaf, *lesion_names))]
         log.warning("A box is not an area, so the photos with these labels give no areas: %s.", some_of(places, "; "))
 
     drawing = Drawing.BY_PIXEL if labels.one_class_per_pixel else Drawing.WHOLE

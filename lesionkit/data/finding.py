@@ -67,6 +67,10 @@ def find_photos(given: Photos) -> Found:
     return found
 
 
+def one_or_more(given: PathLike | Sequence[PathLike]) -> Sequence[PathLike]:
+    return [given] if isinstance(given, str | os.PathLike) else given
+
+
 def short_names(paths: Sequence[Path], depth: int) -> list[str]:
     """Enough of each path to tell the files apart, and no more of the user's disk than that."""
     parts = [path.absolute().parts for path in paths]

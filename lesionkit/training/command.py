@@ -10,7 +10,7 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from lesionkit.architectures import find_architecture
-from lesionkit.data.finding import PathLike
+from lesionkit.data.finding import PathLike, one_or_more
 from lesionkit.errors import InputError
 from lesionkit.models.card import CARD_FILE, Card, model_folder, read_card
 from lesionkit.training.config import Config, Source, config_of, read_settings
@@ -44,9 +44,7 @@ def train_model(
         raise InputError(f"{out} holds a finished model. Give another folder, or delete that one.")
 
     def sources(paths: PathLike | Sequence[PathLike]) -> list[Source] | None:
-        return [
-            Source(os.fspath(path)) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)
-        ] or None
+        return [Source(os.fspath(path)) for path in one_or_more(paths)] or None
 
     files = {"from_model": from_model, "weights": weights, "backend_config": backend_config}
     overrides = {key: os.fspath(path) for key, path in files.items() if path} | {

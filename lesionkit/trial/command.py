@@ -1,11 +1,10 @@
 """`lesionkit trial`."""
 
 import logging
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from lesionkit.data.finding import PathLike
+from lesionkit.data.finding import PathLike, one_or_more
 from lesionkit.data.output import output_folder
 from lesionkit.errors import InputError
 from lesionkit.report.run_record import write_run_record
@@ -34,8 +33,7 @@ def analyse_trial(
 
     A table that has a `treatment` column is its own layout. Scale and threshold default to those of the results.
     """
-    given = [data] if isinstance(data, str | os.PathLike) else data
-    paths = list({Path(path).resolve(): Path(path) for path in given}.values())
+    paths = list({Path(path).resolve(): Path(path) for path in one_or_more(data)}.values())
     if not paths or (layout is None and (paths[1:] or paths[0].is_dir())):
         raise InputError("Give results or ratings, and --layout: a table with the columns plot and treatment.")
     refuse_if_no_order(date_order)

@@ -109,6 +109,9 @@ class LabelledPhoto:
     def boxes_among(self, class_names: Collection[str]) -> list[Label]:
         return [label for label in self.labels if label.is_box and label.class_name in class_names]
 
+    def places_of_boxes(self, class_names: Collection[str]) -> list[str]:
+        return [self.fault(box, "", Effect.KEPT).place for box in self.boxes_among(class_names)]
+
     def fault(self, label: Label, problem: str, effect: Effect) -> Fault:
         return Fault(self.file, f"{label.place} on {self.photo.name}", problem, effect)
 
