@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 # These libraries call home unless told otherwise before their first import.
-os.environ.update(ORT_DISABLE_TELEMETRY="1", NO_ALBUMENTATIONS_UPDATE="1", HF_HUB_DISABLE_TELEMETRY="1")
+os.environ.update(
+    RAY_USAGE_STATS_ENABLED="0", ORT_DISABLE_TELEMETRY="1", NO_ALBUMENTATIONS_UPDATE="1", HF_HUB_DISABLE_TELEMETRY="1"
+)
 
 if TYPE_CHECKING:
     from lesionkit.card.command import print_cards as print_cards
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from lesionkit.errors import InputError as InputError
     from lesionkit.evaluation.command import evaluate_model as evaluate_model
     from lesionkit.models.model import load_model as load_model
+    from lesionkit.mosaic.command import measure_mosaic as measure_mosaic
     from lesionkit.regions import Region as Region
     from lesionkit.regions import Regions as Regions
     from lesionkit.segment.command import segment_photos as segment_photos
@@ -35,6 +38,7 @@ _HOMES = {
     "detect_lesions": "detect.command",
     "evaluate_model": "evaluation.command",
     "load_model": "models.model",
+    "measure_mosaic": "mosaic.command",
     "measure_severity": "severity.command",
     "print_cards": "card.command",
     "segment_photos": "segment.command",

@@ -1,6 +1,7 @@
 """The architectures that lesionkit trains."""
 
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Any, Literal
 
 from lesionkit.errors import InputError
@@ -60,3 +61,8 @@ def find_architecture(name: str, backend: str | None = None) -> Architecture:
     if backend and backend not in by_backend:
         raise InputError(f"{name} has no backend '{backend}'. Choose from: {', '.join(by_backend)}.")
     return by_backend[backend or next(iter(by_backend))]
+
+
+def named(reference: str) -> Any:
+    """The class that an entry in `ARCHITECTURES` refers to."""
+    return resolve_name(f"lesionkit.{reference}")

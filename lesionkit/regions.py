@@ -72,6 +72,9 @@ class Box(NamedTuple):
         left, top = max(self.x, other.x), max(self.y, other.y)
         return Box.between(left, top, min(self.right, other.right), min(self.bottom, other.bottom))
 
+    def holds(self, inner: "Box") -> bool:
+        return self.x <= inner.x and self.y <= inner.y and inner.right <= self.right and inner.bottom <= self.bottom
+
     def grown(self, margin_px: int) -> "Box":
         return Box.between(self.x - margin_px, self.y - margin_px, self.right + margin_px, self.bottom + margin_px)
 

@@ -13,7 +13,8 @@ from configs.shipped.lessons import CARD, RECIPE, WORK, Lessons
 from configs.shipped.teach import Teacher, load_teacher
 from lesionkit.segment.unet import UNet
 from lesionkit.training.checkpoint import Checkpoint
-from lesionkit.training.loop import Batch, Schedule, best_device, fit
+from lesionkit.training.crew import best_device
+from lesionkit.training.loop import Batch, Schedule, fit
 from lesionkit.training.pixels.losses import mask_loss
 
 STUDENT_FILE = WORK / "student.safetensors"

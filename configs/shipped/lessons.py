@@ -19,9 +19,10 @@ from lesionkit.models.card import Card, Design
 from lesionkit.parallel import each
 from lesionkit.regions import Region, Regions, Size
 from lesionkit.roles import Roles
+from lesionkit.training.crew import best_device
 from lesionkit.training.data.crops import WIDE, Cropper
 from lesionkit.training.data.examples import Example
-from lesionkit.training.loop import Batch, best_device
+from lesionkit.training.loop import Batch
 
 RECIPE = msgspec.yaml.decode(Path(__file__).with_name("recipe.yaml").read_bytes())
 CARD = Card(design=Design(), roles=Roles(("leaf",), ("lesion",), ("lesion",)), **RECIPE["reading"])
@@ -31,6 +32,8 @@ DATA, WORK = Path("data"), Path("work")
 @dataclass(frozen=True)
 class Composed:
     """Stands in for an Example. There are too many to prepare ahead."""
+
+    detail = None
 
     path: Path
 

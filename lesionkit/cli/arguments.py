@@ -30,6 +30,7 @@ def build_parser() -> argparse.ArgumentParser:
     severity.add_argument("--dpi", type=float, metavar="N", help="a scanner's resolution, for areas in mm2")
     severity.add_argument("--px-per-mm", type=float, metavar="N", help="the photos' scale, for areas in mm2")
     _add_label_options(severity)
+    _add_running_options(severity)
 
     trial = command("trial", "Compare a trial's treatments, from earlier results or from ratings.", "trial")
     trial.add_argument(
@@ -47,9 +48,19 @@ def build_parser() -> argparse.ArgumentParser:
         "--min-score", type=float, metavar="S", help="the least score, 0 to 1 (default: the model's own)"
     )
 
+    _add_running_options(detect)
+
     segment = command("segment", "Outline leaves and lesions, and write their masks.", "segments")
     segment.add_argument("photos", nargs="+", metavar="PHOTOS", help=PHOTOS_HELP)
     _add_model(segment)
+    _add_running_options(segment)
+
+    mosaic = command("mosaic", "Map the lesions in a drone orthomosaic, and measure each plot.", "mosaic")
+    mosaic.add_argument("mosaic", metavar="GEOTIFF", help="of any size, in red, green and blue")
+    mosaic.add_argument("--plots", metavar="F", help="a GeoJSON file of polygons to measure")
+    _add_model(mosaic)
+    _add_classes(mosaic, "lesion")
+    _add_device(mosaic)
 
     train = command("train", "Train a model on your labels, or adapt one to your masks or ratings.", "model")
     train.add_argument("data", nargs="*", metavar="DATA", help=DATA_HELP)
@@ -63,6 +74,8 @@ def build_parser() -> argparse.ArgumentParser:
     train.add_argument("--steps", type=int, metavar="N", help="stop after this many steps; repeats exactly")
     train.add_argument("--seed", type=int, metavar="N", help="for the split, the weights and the crops (default: 0)")
     train.add_argument("--config", metavar="F", help="a YAML recipe; options given here take its place")
+    train.add_argument("--mm-per-px", type=float, metavar="N", help="the photos' ground resolution, for `mosaic`")
+    _add_device(train)
     _add_label_options(train)
 
     evaluate = command("evaluate", "Score models against masks or ratings.", "evaluation")
@@ -71,6 +84,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--model", dest="models", action="append", metavar="M", help="a model folder; may be repeated"
     )
     _add_label_options(evaluate)
+    _add_running_options(evaluate, with_ray=False)
 
     check = command("check", "Find faulty labels, unlabelled photos, and near copies across splits.", "check")
     check.add_argument("data", nargs="+", metavar="DATA", help=f"{DATA_HELP}; several are splits of one set")
@@ -85,6 +99,18 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add_model(command: argparse.ArgumentParser) -> None:
     command.add_argument("--model", metavar="M", help="a model folder (default: the shipped model)")
+
+
+def _add_device(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--device", metavar="D", help="cpu, cuda, cuda:N or mps (default: the best one present)")
+
+
+def _add_running_options(command: argparse.ArgumentParser, with_ray: bool = True) -> None:
+    command.add_argument("--zoom", type=float, metavar="N", help="look N times as closely, for tiny lesions")
+    command.add_argument("--tile-px", type=int, metavar="N", help="a tile's side, or 0 for none (default: as needed)")
+    _add_device(command)
+    if with_ray:
+        command.add_argument("--ray", metavar="ADDRESS", help="spread the photos over this Ray cluster")
 
 
 def _add_trial_options(command: argparse.ArgumentParser) -> None:
@@ -107,11 +133,15 @@ def _add_label_options(command: argparse.ArgumentParser) -> None:
         "--unlabelled", choices=("healthy", "skip"), help="take all photos without labels as healthy, or leave all out"
     )
     for role in ("lesion", "leaf"):
-        command.add_argument(
-            f"--{role}-class",
-            dest=f"{role}_classes",
-            nargs="+",
-            action="extend",
-            metavar="NAME",
-            help=f"the classes that are {'leaf' if role == 'leaf' else 'disease, or `all`'}",
-        )
+        _add_classes(command, role)
+
+
+def _add_classes(command: argparse.ArgumentParser, role: str) -> None:
+    command.add_argument(
+        f"--{role}-class",
+        dest=f"{role}_classes",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help=f"the classes that are {'leaf' if role == 'leaf' else 'disease, or `all`'}",
+    )

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from lesionkit.data.photos import Photo
 from lesionkit.geometry import resize, upright
+from lesionkit.groups import Groups
 from lesionkit.regions import Size
 
 Sketch = NDArray[np.uint8]
@@ -38,32 +39,6 @@ def near_copies(names: Sequence[str], sketches: Sequence[Sketch | None]) -> list
         if groups.of(first) != groups.of(second) and _is_copy(upright(known[first], turn), known[second]):
             groups.join(first, second)
     return groups.numbers()
-
-
-class Groups:
-    """Items from 0, in groups that can be joined."""
-
-    def __init__(self, count: int) -> None:
-        self._parents = list(range(count))
-
-    def of(self, item: int) -> int:
-        while (parent := self._parents[item]) != item:
-            self._parents[item], item = self._parents[parent], parent
-        return item
-
-    def join(self, first: int, second: int) -> None:
-        lower, higher = sorted((self.of(first), self.of(second)))
-        self._parents[higher] = lower
-
-    def join_alike(self, keys: Sequence[object]) -> None:
-        """A key of None joins nothing."""
-        firsts: dict[object, int] = {}
-        for item, key in enumerate(keys):
-            if key is not None:
-                self.join(item, firsts.setdefault(key, item))
-
-    def numbers(self) -> list[int]:
-        return [self.of(item) for item in range(len(self._parents))]
 
 
 def _candidates(sketches: dict[int, Sketch]) -> Iterator[tuple[int, int, int]]:

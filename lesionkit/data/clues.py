@@ -36,8 +36,8 @@ def named_clues(photo: Photo) -> Clues:
 
 
 def clues_of(photo: Photo) -> Clues:
-    """Damaged EXIF data say nothing."""
-    clues = named_clues(photo)
+    """Those that are inside the file. Damaged EXIF data say nothing."""
+    clues = Clues(photo.name)
     with suppress(UnreadablePhotoError, TypeError, KeyError, ZeroDivisionError):
         clues.width, clues.height = photo.size
         if isinstance(photo.source, Path | bytes):

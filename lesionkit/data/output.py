@@ -113,7 +113,11 @@ def _files_in(folder: Path) -> list[str]:
 
 
 def _checksum(path: Path) -> int:
-    return zlib.crc32(path.read_bytes())
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
 
 
 def _move_in(staging: Path, folder: Path, command: str, owned: dict[str, list[int]]) -> None:

@@ -1,5 +1,6 @@
 """The one way in for pixels: upright, sRGB, 8-bit RGB, decoded no larger than the work needs."""
 
+import hashlib
 import io
 import logging
 import math
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 MAX_PHOTO_PX = 250_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "AVIF", "HEIF")
 DIM_LEVEL = 64  # a 16-bit picture that stays under this holds a camera's 14 bits or fewer
+GEO_KEYS_TAG = 34735
 HUGE_PX = 50_000_000
 _decoding_huge = threading.Lock()  # one at a time, since only a JPEG can be decoded small
 
@@ -40,6 +42,7 @@ class _Header(NamedTuple):
     size: Size
     orientation: int = 1
     has_transparency: bool = False
+    is_map: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,15 @@ class Photo:
     def orientation(self) -> int:
         """EXIF's number for how the stored pixels are turned."""
         return self._header.orientation
+
+    @property
+    def is_map(self) -> bool:
+        """Whether it is a GeoTIFF."""
+        return self._header.is_map
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.content()).hexdigest()
 
     @property
     def exists(self) -> bool:
@@ -103,7 +115,9 @@ class Photo:
             return _Header(Size.of(self.source))
         with opened(self.source) as image:
             size = Size(*image.size).swapped() if _turn_left_to_do(image) > 4 else Size(*image.size)
-            return _Header(size, _orientation(image), image.has_transparency_data)
+            return _Header(
+                size, _orientation(image), image.has_transparency_data, GEO_KEYS_TAG in getattr(image, "tag_v2", ())
+            )
 
     def _decode(self, source: Path | bytes, reduction: int) -> Pixels:
         with opened(source) as stored, self._one_at_a_time(stored):
@@ -158,7 +172,9 @@ def _as_unreadable() -> Iterator[None]:
     try:
         yield
     except Image.DecompressionBombError as error:
-        raise UnreadablePhotoError(f"larger than the limit of {MAX_PHOTO_PX // 10**6} megapixels") from error
+        raise UnreadablePhotoError(
+            f"larger than the limit of {MAX_PHOTO_PX // 10**6} megapixels; `lesionkit mosaic` reads larger GeoTIFFs"
+        ) from error
     except MemoryError as error:
         raise UnreadablePhotoError("too large for this computer's free memory") from error
     except FileNotFoundError as error:

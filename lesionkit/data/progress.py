@@ -4,13 +4,14 @@ import hashlib
 import logging
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 from lesionkit import __version__
+from lesionkit.data.cluster import on_cluster
 from lesionkit.data.output import UNFINISHED_FOLDER
 from lesionkit.data.photos import Photo
 from lesionkit.errors import UnreadablePhotoError
@@ -29,19 +30,20 @@ def each_photo(
     settings: Callable[[Photo], object],
     staging: Path | None,
     label: str,
+    ray: str | None = None,
 ) -> Iterator[Outcome]:
     """`work` writes a photo's files into the folder that it is given, and they end up in `staging`.
 
     Kept work is used only for the same version, the same photo's name and bytes, and the same `settings`.
+    `ray` is the address of a cluster to do the work on.
     """
-    if not staging:
-        yield from each(lambda photo: work(photo, None), photos, label)
-        return
     reused = []
 
     def once(photo: Photo) -> Outcome:
+        if not staging:
+            return work(photo, None)
         try:
-            fingerprint = hashlib.sha256(photo.content())
+            fingerprint = hashlib.sha256(photo.digest.encode())
         except UnreadablePhotoError:
             return work(photo, staging)
         fingerprint.update(msgspec.json.encode([__version__, photo.name, settings(photo)], enc_hook=_plain))
@@ -62,7 +64,8 @@ def each_photo(
             shutil.copyfile(path, target)
         return outcome
 
-    yield from each(once, photos, label)
+    with on_cluster(work, ray) if ray else nullcontext((work, None)) as (work, threads):
+        yield from each(once, photos, label, threads)
     if reused:
         log.info("Carried on from an unfinished run, which had done %s.", counted(len(reused), "photo"))
 

@@ -9,7 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from lesionkit.detect.stitching import stitched
+from lesionkit.parallel import each_part
 from lesionkit.regions import Box, Pixels, Region, Size
+from lesionkit.tiles import View
 
 MIN_SCORE = 0.05  # networks give nothing weaker
 MAX_RIVAL_IOU = 0.6  # boxes of two classes that overlap more than this are one lesion
@@ -31,11 +34,27 @@ class Detections(NamedTuple):
 InstanceNetwork = Callable[[Pixels], Detections]  # the picture's sides are multiples of 32, unless `fitted`
 
 
-def fitted(pixels: Pixels, short_px: int, long_px: int) -> Pixels:
+def fitted(pixels: Pixels, short_px: float, long_px: float) -> Pixels:
     """Resized as detectron2 does it, so that a model that was trained there sees what it saw there."""
     size = Size.of(pixels)
     scale = min(short_px / min(size), long_px / max(size))
     return np.asarray(Image.fromarray(pixels).resize(size.times(scale), Image.Resampling.BILINEAR))
+
+
+def find_in_tiles(
+    network: InstanceNetwork, view: View, pixels: Pixels, class_names: tuple[str, ...], size: Size
+) -> tuple[list[Region], float]:
+    """The regions on a copy of `size`, the strongest first; and the highest `cut_score` of any tile."""
+    seen = Size.of(pixels)
+
+    def find(tile: Box) -> tuple[list[Region], float]:
+        found = network(np.ascontiguousarray(pixels[tile.slices]))
+        placed = found._replace(boxes=found.boxes.clip(0, tile.size * 2) + np.array(tile[:2] * 2, np.float32))
+        return regions_of(placed, class_names, seen, size), float(found.cut_score)
+
+    tiles = view.tiles(seen)
+    by_tile, cut_scores = zip(*each_part(find, tiles), strict=True)
+    return stitched([tile.rescaled(seen, size) for tile in tiles], by_tile), max(cut_scores)
 
 
 def regions_of(found: Detections, class_names: tuple[str, ...], seen: Size, size: Size) -> list[Region]:

@@ -16,9 +16,11 @@ from lesionkit.errors import UnreadablePhotoError
 from lesionkit.evaluation.assessment import ModelScores, assess
 from lesionkit.evaluation.page import write_evaluation_page
 from lesionkit.evaluation.wording import describe
-from lesionkit.models.model import Model, ModelLike, load_model
+from lesionkit.models.devices import AUTO, set_up
+from lesionkit.models.model import Model, ModelLike
 from lesionkit.models.provenance import digest, read_digests
 from lesionkit.report.run_record import warn_of_left_out
+from lesionkit.tiles import View
 from lesionkit.wording import counted
 
 log = logging.getLogger(__name__)
@@ -44,11 +46,15 @@ def evaluate_model(
     leaf_classes: Sequence[str] = (),
     lesion_classes: Sequence[str] = (),
     unlabelled: str | None = None,
+    zoom: float = 1,
+    tile_px: int | None = None,
+    device: str = AUTO,
 ) -> Evaluation:
     """Score one model or several against labels or a ratings table. With `out`, also write a report there."""
     cases = read_cases(data, photo_folder, leaf_classes, lesion_classes, unlabelled)
     listed = [models] if models is None or isinstance(models, str | os.PathLike | Model) else models
-    loaded = [load_model(model) for model in listed or [None]]
+    photos, view = [case.photo for case in cases], View(zoom, tile_px)
+    loaded = [set_up(model, photos, device, view) for model in listed or [None]]
     loaded = [model.with_lesion_classes(lesion_classes) if model.roles.lesion is None else model for model in loaded]
     cases = _without_learned_split(cases, loaded)
     with output_folder(Path(out), "evaluate", [Path(data)]) if out else nullcontext() as folder:

@@ -10,12 +10,13 @@ from lesionkit.architectures import Output, find_architecture
 from lesionkit.errors import InputError
 from lesionkit.roles import Roles
 
-FORMAT_VERSION = 2  # it only adds to 1, so both are read alike
+FORMAT_VERSION = 3  # each only adds to the one before, so all are read alike
 CARD_FILE, ONNX_FILE, WEIGHTS_FILE = "card.json", "model.onnx", "weights.safetensors"
+MIN_LESION_PCT = 0.005
 SHIPPED_FOLDER = Path(__file__).parent / "default"
 
 Channels = Annotated[int, msgspec.Meta(ge=1, le=2048)]
-SpanPx = Annotated[int, msgspec.Meta(ge=64, le=2048)]
+SpanPx = Annotated[int, msgspec.Meta(ge=64, le=16384)]
 Positives = Annotated[tuple[Annotated[float, msgspec.Meta(gt=0)], ...], msgspec.Meta(min_length=1)]
 
 
@@ -47,13 +48,16 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     design: Design
     roles: Roles
     lesion_threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.5  # a pixel's, or an instance's score
-    min_lesion_pct: float = 0.005  # of the largest leaf's area
+    min_lesion_pct: float = MIN_LESION_PCT  # of the largest leaf's area
     min_lesion_score: float = 0  # a pixel model's mean over the lesion
     overview_weight: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0  # the first pass's say on lesions
     redness_logits: float = 0  # added for lesion where the leaf is more red than green
     green_is_healthy: bool = False  # even where the network takes most of a green leaf for lesion
     unfamiliar_above: float | None = None
     counts_validated: bool = True  # ratings say nothing of counts
+    # For mosaics, which have no frame or lone leaf to take a scale from.
+    photo_scale: Annotated[float, msgspec.Meta(gt=0)] = 1  # the network's pixels to one of a typical training photo
+    mm_per_px: Annotated[float, msgspec.Meta(gt=0)] | None = None  # on those photos
     training: dict[str, Any] = {}
     scores: dict[str, Any] = {}
 

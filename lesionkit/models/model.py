@@ -12,17 +12,19 @@ from msgspec.structs import replace as replace_field
 
 from lesionkit.data.photos import Photo
 from lesionkit.detect.composing import compose
-from lesionkit.detect.instances import MIN_SCORE, InstanceNetwork, fitted, regions_of
+from lesionkit.detect.instances import MIN_SCORE, InstanceNetwork, find_in_tiles, fitted
 from lesionkit.geometry import rescale
 from lesionkit.models.card import ONNX_FILE, SHIPPED_FOLDER, Card, model_folder, read_card
 from lesionkit.models.runtime import OnnxInstanceNetwork, OnnxNetwork
 from lesionkit.regions import Mask, Pixels, Region, Regions, Size, Zoom
 from lesionkit.roles import LEAF, Roles
+from lesionkit.segment.blending import Network
 from lesionkit.segment.doubt import Doubt, assess
 from lesionkit.segment.extraction import MIN_LESION_PX, completed, find_leaves, find_lesions
-from lesionkit.segment.passes import Look, Network, look, network_input
+from lesionkit.segment.passes import Look, look, network_input
 from lesionkit.segment.touching import separated
 from lesionkit.severity.flags import Flag
+from lesionkit.tiles import View
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Prediction:
     photo_size: Size
     doubt: Doubt
     candidates: Regions | None = None  # a detector's own regions on those pixels, with those that scored too low
+    is_by_model: bool = True  # and not from labels
 
     @property
     def zoom(self) -> Zoom:
@@ -44,6 +47,9 @@ class Prediction:
 
 
 class Model:
+    view = View()
+    device, precision = "cpu", "fp32"
+
     def __init__(self, card: Card, network: Network, folder: Path | None = None) -> None:
         self.card, self.network, self.folder = card, network, folder
         # A model with no leaf class borrows the shipped model's leaves.
@@ -68,7 +74,10 @@ class Model:
             "model": self.name,
             "architecture": self.card.architecture,
             "model_id": self.card.weights_id,
-            "precision": "fp32",
+            "device": self.device,
+            "precision": self.precision,
+            "zoom": self.view.zoom,
+            "tile_px": self.view.tile_px,
             "lesion_threshold": self.card.lesion_threshold,
             "min_lesion_pct": self.card.min_lesion_pct,
             "min_lesion_px": MIN_LESION_PX,
@@ -79,13 +88,16 @@ class Model:
         return self.with_card(roles=Roles.assign(self.card.class_names, (), class_names)) if class_names else self
 
     def with_card(self, **changes: object) -> "Model":
+        return self.changed(card=replace_field(self.card, **changes))
+
+    def changed(self, **attributes: object) -> "Model":
         changed = copy.copy(self)
-        changed.card = replace_field(self.card, **changes)
+        vars(changed).update(attributes)
         changed._leaf_model = changed if self._leaf_model is self else self._leaf_model
         return changed
 
     def look(self, photo: Photo) -> Look:
-        return look(photo, self.network, self.card)
+        return look(photo, self.network, self.card, self.view)
 
     def predict(self, photo: Photo) -> Prediction:
         return self.interpret(photo, self.look(photo))
@@ -95,13 +107,14 @@ class Model:
         size, photo_size = Size.of(seen.pixels), photo.size
         found = Regions(Size.of(leaf_look.pixels), (LEAF,), tuple(find_leaves(leaf_look, LEAF)))
         leaves: list[Region] = list(rescale(found, size).items)
-        others = find_lesions(seen, self.card, leaves)
+        others = find_lesions(seen, self.card, max((leaf.area_px for leaf in leaves), default=size.area_px))
         leaves = completed(leaves, [region for region in others if region.class_name in (self.roles.lesion or ())])
         if (opaque := photo.opaque(size)) is not None:
             leaves, others = _within(opaque, leaves), _within(opaque, others)
         doubt = assess(seen, leaf_look, self.card, leaves, photo_size)
         leaves, may_touch = separated(leaves)
-        doubt = replace(doubt, flags=(*doubt.flags, *[Flag.LEAVES_TOUCHING] * may_touch))
+        from_above = photo.is_map and self._leaf_model.folder == SHIPPED_FOLDER
+        doubt = replace(doubt, flags=(*doubt.flags, *[Flag.LEAVES_TOUCHING] * may_touch, *[Flag.MAP] * from_above))
         return Prediction(seen.pixels, Regions(size, self.class_names, (*leaves, *others)), photo_size, doubt)
 
 
@@ -117,23 +130,27 @@ class InstanceModel(Model):
         own = {key: value for key, value in super().facts.items() if not key.startswith("min_lesion")}
         return own | {"max_count": self.card.design.max_count, "outlining_model_id": self._leaf_model.card.weights_id}
 
-    def candidates(self, pixels: Pixels) -> tuple[list[Region], bool]:
+    def candidates(self, pixels: Pixels, zoom: float = 1) -> tuple[list[Region], bool]:
         """On these pixels, the strongest first; and whether a limit may have cut off any that would count."""
         design, size = self.card.design, Size.of(pixels)
         assert design.photo_span_px
         if design.side_limits_px:
-            seen = fitted(pixels, *design.side_limits_px)
+            seen = fitted(pixels, *(zoom * side for side in design.side_limits_px))
         else:
-            seen = network_input(pixels, design.photo_span_px / math.sqrt(size.area_px))
-        found = self.find(seen)
-        cut_off = float(found.cut_score) >= max(MIN_SCORE, self.card.lesion_threshold)
-        return regions_of(found, self.card.class_names, Size.of(seen), size), cut_off
+            seen = network_input(pixels, zoom * design.photo_span_px / math.sqrt(size.area_px))
+        return self.candidates_in(seen, size)
+
+    def candidates_in(self, seen: Pixels, size: Size) -> tuple[list[Region], bool]:
+        """Likewise, for pixels that are already at the network's scale, and on a copy of `size`."""
+        regions, cut_score = find_in_tiles(self.find, self.view, seen, self.card.class_names, size)
+        return regions, cut_score >= max(MIN_SCORE, self.card.lesion_threshold)
 
     def predict(self, photo: Photo) -> Prediction:
-        general = self._leaf_model.predict(photo)
-        needed_px = min(photo.size.area_px, (self.card.design.photo_span_px or 0) ** 2)
+        general, span_px = self._leaf_model.predict(photo), self.card.design.photo_span_px or 0
+        zoom = self.view.zoom_at(span_px / math.sqrt(photo.size.area_px))
+        needed_px = min(photo.size.area_px, (zoom * span_px) ** 2)
         pixels = general.pixels if general.decoded.size.area_px >= needed_px else photo.read(needed_px)
-        candidates, cut_off = self.candidates(pixels)
+        candidates, cut_off = self.candidates(pixels, zoom)
         regions, doubt = compose(self.card, candidates, rescale(general.decoded, Size.of(pixels)), general.doubt)
         if (opaque := photo.opaque(regions.size)) is not None:
             regions = replace(regions, items=tuple(_within(opaque, regions.items)))

@@ -1,6 +1,5 @@
 """Which photos a model learned from, so that a score on them can be called what it is."""
 
-import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,7 +9,7 @@ FILE = "training-photos.txt"
 
 
 def digest(photo: Photo) -> str:
-    return hashlib.sha256(photo.content()).hexdigest()[:12]
+    return photo.digest[:12]
 
 
 def read_digests(folder: Path) -> set[str]:

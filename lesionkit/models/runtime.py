@@ -14,14 +14,21 @@ from lesionkit.regions import Pixels
 class _OnnxFile:
     """Any number of threads may call this at once. Each call uses one core, since photos run side by side."""
 
-    def __init__(self, path: Path) -> None:
-        options = onnxruntime.SessionOptions()
+    def __init__(self, source: Path | bytes) -> None:
+        self._source, options = source, onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.enable_mem_pattern = False  # every window has a shape of its own
         try:
-            self._session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(self._content(), options, ["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no narrower base
-            raise InputError(f"{path} is missing or damaged. Copy the whole model folder again.") from error
+            raise InputError(f"{source!s:.500} is missing or damaged. Copy the whole model folder again.") from error
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """It travels whole to a cluster's machines, which may not see the file."""
+        return type(self), (self._content(),)
+
+    def _content(self) -> bytes:
+        return self._source.read_bytes() if isinstance(self._source, Path) else self._source
 
 
 class OnnxNetwork(_OnnxFile):

@@ -61,8 +61,8 @@ class Picture:
         path = photo_path(folder / "overlays", photo_name, ".jpg")
         path.write_bytes(cv2.imencode(".jpg", canvas, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes())
 
-    def thumbnail(self) -> Thumbnail:
-        small = resize(self._bgr, self._size.times(THUMBNAIL_PX / max(self._size)))
+    def thumbnail(self, side_px: int = THUMBNAIL_PX) -> Thumbnail:
+        small = resize(self._bgr, self._size.times(min(1, side_px / max(self._size))))
         jpeg = cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 68])[1].tobytes()
         paths = {
             colour: "".join(f"M{' '.join(map(str, ring.ravel().tolist()))}Z" for ring in rings)

@@ -36,6 +36,6 @@ def warn_of_left_out(unreadable: Mapping[str, str], skipped: Sequence[str] = ())
 
 def warn_of_gaps(photo_rows: Sequence[Row]) -> None:
     """The flags that mean a figure is incomplete, and not merely doubtful."""
-    for flag in (Flag.COUNT_CUT_OFF, Flag.NOT_OUTLINED, Flag.BOX_LABELS):
+    for flag in (Flag.COUNT_CUT_OFF, Flag.NOT_OUTLINED, Flag.BOX_LABELS, Flag.MAP):
         if count := sum(flag in str(row.get("flags")) for row in photo_rows):
             log.warning("%s flagged %s: %s", counted(count, "photo is", "photos are"), flag, ADVICE[flag])

@@ -5,6 +5,7 @@ import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean, median
 from typing import TYPE_CHECKING
@@ -15,7 +16,16 @@ from lesionkit.report.pictures import Thumbnail, class_colours
 from lesionkit.report.tables import Table, write_csv
 from lesionkit.severity.flags import ADVICE
 from lesionkit.severity.measure import Measurement
-from lesionkit.severity.rows import LESION_COLUMNS, LESION_MM_COLUMNS, NO_LEAF, OK, UNREADABLE, Row, Tabulator
+from lesionkit.severity.rows import (
+    LESION_COLUMNS,
+    LESION_MM_COLUMNS,
+    NO_LEAF,
+    OK,
+    UNREADABLE,
+    PackedRows,
+    Row,
+    Tabulator,
+)
 from lesionkit.wording import counted
 
 if TYPE_CHECKING:
@@ -30,8 +40,16 @@ class SeverityResult:
 
     photos: list[Row] = field(default_factory=list)
     leaves: list[Row] = field(default_factory=list)
-    lesions: list[Row] = field(default_factory=list)
+    packed_lesions: PackedRows = field(default_factory=PackedRows, repr=False, compare=False)
     trial: "TrialResult | None" = None  # with a layout
+
+    @cached_property
+    def lesions(self) -> list[Row]:
+        return [{column: row[column] for column in self.lesion_columns} for row in self.packed_lesions]
+
+    @property
+    def lesion_columns(self) -> tuple[str, ...]:
+        return LESION_COLUMNS + LESION_MM_COLUMNS * ("px_per_mm" in self.photos[0])
 
     @property
     def unreadable(self) -> dict[str, str]:
@@ -95,7 +113,7 @@ def write_report(
     tables = {
         "photos": Table(list(first), result.photos),
         "leaves": Table(leaf_columns, result.leaves),
-        "lesions": Table(LESION_COLUMNS + LESION_MM_COLUMNS * has_mm, result.lesions),
+        "lesions": Table(result.lesion_columns, result.packed_lesions),
     }
     for name, table in tables.items():
         write_csv(folder / f"{name}.csv", table)

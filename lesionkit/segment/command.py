@@ -2,19 +2,31 @@
 
 from pathlib import Path
 
-from lesionkit.data.finding import PathLike, Photos
+from lesionkit.data.finding import PathLike, Photos, find_photos
 from lesionkit.data.labels.masks import values_of, write_mask
 from lesionkit.data.output import photo_path
 from lesionkit.models.batch import Job, RegionsResult, run_batch
-from lesionkit.models.model import ModelLike, load_model
+from lesionkit.models.devices import AUTO, device_for, set_up
+from lesionkit.models.model import ModelLike
 from lesionkit.regions import Regions
+from lesionkit.tiles import View
 
 
-def segment_photos(photos: Photos, out: PathLike | None = None, *, model: ModelLike = None) -> RegionsResult:
+def segment_photos(
+    photos: Photos,
+    out: PathLike | None = None,
+    *,
+    model: ModelLike = None,
+    zoom: float = 1,
+    tile_px: int | None = None,
+    device: str = AUTO,
+    ray: str | None = None,
+) -> RegionsResult:
     """Find each leaf's and lesion's mask. With `out`, write them there; without, they are in the result's `regions`."""
-    loaded = load_model(model)
+    found = find_photos(photos)
+    loaded = set_up(model, found.photos, device_for(device, ray), View(zoom, tile_px))
     return run_batch(
-        Job("segment", loaded.class_names, lambda regions: regions, write_more=_write_mask), loaded, photos, out
+        Job("segment", loaded.class_names, lambda regions: regions, write_more=_write_mask), loaded, found, out, ray
     )
 
 

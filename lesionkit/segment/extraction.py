@@ -7,7 +7,7 @@ import numpy as np
 
 from lesionkit.geometry import connected_regions
 from lesionkit.models.card import Card
-from lesionkit.regions import Box, Mask, Region, Size, union
+from lesionkit.regions import Box, Mask, Region, union
 from lesionkit.segment import passes
 from lesionkit.segment.colour import MIN_PLANT_COLOURED_SHARE, colours_of
 from lesionkit.segment.passes import Evidence, Look
@@ -20,11 +20,13 @@ MIN_SHARE_ON_LEAF = 0.3  # for a lesion at the edge to become part of the leaf
 _PROBABILITY = (1 / (1 + np.exp((passes.EVEN_ODDS - np.arange(256)) / passes.STEPS_PER_LOGIT))).astype(np.float32)
 
 
-def find_lesions(look: Look, card: Card, leaves: list[Region]) -> list[Region]:
-    """Every region that is not a leaf. Where classes compete for a patch, the one with most evidence takes it."""
+def find_lesions(look: Look, card: Card, leaf_px: float) -> list[Region]:
+    """Every region that is not a leaf. Where classes compete for a patch, the one with most evidence takes it.
+
+    `leaf_px` is the area of the largest leaf, which sets the smallest lesion.
+    """
     names = card.roles.non_leaf
-    reference_px = max((leaf.area_px for leaf in leaves), default=Size.of(look.pixels).area_px)
-    min_area_px = max(MIN_LESION_PX, reference_px * card.min_lesion_pct / 100)
+    min_area_px = max(MIN_LESION_PX, leaf_px * card.min_lesion_pct / 100 / look.zoom**2)
     found = []
     for name in names:
         evidence = look.evidence[name]

@@ -4,8 +4,8 @@ Both scales follow from areas within the photo, so the answer does not depend on
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from lesionkit.data.photos import Photo
 from lesionkit.geometry import connected_regions, resize
 from lesionkit.models.card import Card, Design
-from lesionkit.regions import Box, Pixels, Size
+from lesionkit.regions import Box, Mask, Pixels, Size
+from lesionkit.segment.blending import Network, blended
 from lesionkit.segment.colour import discolouring, green_taken_for_lesion
+from lesionkit.tiles import View
 
-# Pixels, with sides that are multiples of 32, to logits (classes, height / 2, width / 2) and an unfamiliarity.
-Network = Callable[[Pixels], tuple[NDArray[np.float32], float]]
 # A logit packed into a byte, since these maps are as large as the decoded photo.
 Evidence = NDArray[np.uint8]
 STEPS_PER_LOGIT = 16
@@ -31,6 +31,7 @@ MAX_WINDOW_SPANS = 2.5  # bounds the work on a thin leaf that lies across the ph
 MAX_CLOSE_LEAF_LOGIT = 4
 HEALTHY_LOGIT = -4
 MIN_INPUT_SIDE_PX = 192
+KEPT_FROM_PX = 5  # on the logits. Zoomed in, the network may lose the middle of a lesion that is wider
 MIN_DECODED_PX, MAX_DECODED_PX = 600_000, 8_000_000
 
 
@@ -42,6 +43,7 @@ class Look:
     evidence: dict[str, Evidence]
     overview_leaf: Evidence | None  # the first pass's opinion, at its own size
     unfamiliarity: float
+    zoom: float = 1  # how much closer than its working scale the model looked
 
 
 def level(probability: float) -> float:
@@ -58,48 +60,76 @@ def leaf_scale(size: Size, largest_leaf_px: float | None, design: Design) -> flo
 
 
 def network_input(pixels: Pixels, scale: float) -> Pixels:
-    return resize(pixels, Size(*(32 * max(1, round(side * scale / 32)) for side in Size.of(pixels))))
+    size = Size(*(32 * max(1, round(side * scale / 32)) for side in Size.of(pixels)))
+    return pixels if size == Size.of(pixels) else resize(pixels, size)
 
 
-def look(photo: Photo, network: Network, card: Card) -> Look:
+def look(photo: Photo, network: Network, card: Card, view: View) -> Look:
+    run, design = partial(_run, partial(blended, network, view), card), card.design
     pixels = photo.read(MIN_DECODED_PX)
-    size, design = Size.of(pixels), card.design
-    overview, unfamiliarity = _run(network, card, pixels, overview_scale(size, design))
-    if not card.roles.leaf:
-        logits, _ = _run(network, card, pixels, leaf_scale(size, None, design))
-        return Look(pixels, dict(zip(card.class_names, _evidence(logits, size), strict=True)), None, unfamiliarity)
-
+    overview, unfamiliarity = run(pixels, overview_scale(Size.of(pixels), design))
     coarse = Size.of(overview[0])
-    leaves = connected_regions("leaf", overview[0] > 0, MIN_LEAF_SHARE_OF_PHOTO * coarse.area_px)
-    largest_px = max((leaf.area_px for leaf in leaves), default=0)
-    leaves = [leaf for leaf in leaves if leaf.area_px >= MIN_LEAF_SHARE_OF_LARGEST * largest_px]
-    if leaves:
-        needed_px = min(MAX_DECODED_PX, design.leaf_span_px**2 * coarse.area_px / largest_px)
-        if needed_px > size.area_px and photo.size != size:
+    boxes, largest_px = [Box(0, 0, *coarse)], ASSUMED_LEAF_SHARE * coarse.area_px
+    if card.roles.leaf:
+        boxes, largest_px = _leaf_boxes(overview[0] > 0)
+
+    zoom = 1.0
+    if boxes:
+        needed_px = design.leaf_span_px**2 * coarse.area_px / largest_px
+        zoom = view.zoom_at(math.sqrt(needed_px / photo.size.area_px))
+        needed_px = zoom**2 * min(needed_px, max(MAX_DECODED_PX, (2 * design.leaf_span_px) ** 2))
+        if needed_px > Size.of(pixels).area_px and photo.size != Size.of(pixels):
             pixels = photo.read(needed_px)
-            size = Size.of(pixels)
+    size = Size.of(pixels)
 
     maps = _evidence(overview, size)
-    margin = 2 + round(0.05 * math.sqrt(largest_px))
-    for box in _merged([leaf.box.grown(margin).overlap(Box(0, 0, *coarse)) for leaf in leaves]):
+    for box in _merged(boxes):
         window = box.rescaled(coarse, size)
         scale = leaf_scale(size, largest_px * size.area_px / coarse.area_px, design)
-        area_limit_px = len(leaves) * (MAX_WINDOW_SPANS * design.leaf_span_px) ** 2
+        area_limit_px = len(boxes) * (MAX_WINDOW_SPANS * design.leaf_span_px) ** 2
         scale = min(scale, math.sqrt(area_limit_px / window.size.area_px))
-        logits, _ = _run(network, card, pixels[window.slices], scale)
-        # The overview knows better which leaf is the subject, and the close look where its edge runs.
-        logits[0] = logits[0].clip(-MAX_CLOSE_LEAF_LOGIT, MAX_CLOSE_LEAF_LOGIT)
-        weights = [0.5] + [card.overview_weight] * len(card.roles.non_leaf)
+        logits, _ = run(pixels[window.slices], scale)
+        weights = [0.0] * len(maps)
+        if card.roles.leaf:
+            # The overview knows better which leaf is the subject, and the close look where its edge runs.
+            logits[0] = logits[0].clip(-MAX_CLOSE_LEAF_LOGIT, MAX_CLOSE_LEAF_LOGIT)
+            weights = [0.5] + [card.overview_weight] * len(card.roles.non_leaf)
         for whole, closer, weight in zip(maps, _evidence(logits, window.size), weights, strict=True):
             whole[window.slices] = cv2.addWeighted(closer, 1 - weight, whole[window.slices], weight, 0)
+        if zoom > 1:
+            lesions = slice(len(card.roles.leaf), None)
+            wide = np.stack(
+                [cv2.erode(plane, np.ones((KEPT_FROM_PX,) * 2, np.uint8)) for plane in logits[lesions]],
+                dtype=np.float32,
+            )
+            fine = run(pixels[window.slices], scale * zoom)[0][lesions]
+            for whole, *both in zip(maps[lesions], *(_evidence(own, window.size) for own in (wide, fine)), strict=True):
+                whole[window.slices] = np.maximum(*both)
     evidence = dict(zip(card.class_names, maps, strict=True))
-    return Look(pixels, evidence, _evidence(overview[:1], coarse)[0], unfamiliarity)
+    overview_leaf = _evidence(overview[:1], coarse)[0] if card.roles.leaf else None
+    return Look(pixels, evidence, overview_leaf, unfamiliarity, zoom)
+
+
+def look_once(pixels: Pixels, network: Network, card: Card, scale: float) -> Look:
+    """In one pass, for pixels whose scale is known beforehand."""
+    logits, unfamiliarity = _run(network, card, pixels, scale)
+    evidence = dict(zip(card.class_names, _evidence(logits, Size.of(pixels)), strict=True))
+    return Look(pixels, evidence, None, unfamiliarity)
+
+
+def _leaf_boxes(on_leaf: Mask) -> tuple[list[Box], float]:
+    """A box with a margin round each leaf, and the largest leaf's area."""
+    leaves = connected_regions("leaf", on_leaf, MIN_LEAF_SHARE_OF_PHOTO * on_leaf.size)
+    largest_px = max((leaf.area_px for leaf in leaves), default=0)
+    margin, frame = 2 + round(0.05 * math.sqrt(largest_px)), Box(0, 0, *Size.of(on_leaf))
+    large = (leaf for leaf in leaves if leaf.area_px >= MIN_LEAF_SHARE_OF_LARGEST * largest_px)
+    return [leaf.box.grown(margin).overlap(frame) for leaf in large], largest_px
 
 
 def widened(pixels: Pixels) -> Pixels:
     """A narrow strip is mirrored outwards, as it was in training. On its own, a grass blade can pass for no leaf."""
     down, across = (max(0, MIN_INPUT_SIDE_PX - side) // 2 for side in pixels.shape[:2])
-    return np.pad(pixels, ((down, down), (across, across), (0, 0)), "symmetric")
+    return np.pad(pixels, ((down, down), (across, across), (0, 0)), "symmetric") if down or across else pixels
 
 
 def _run(network: Network, card: Card, pixels: Pixels, scale: float) -> tuple[NDArray[np.float32], float]:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from msgspec import to_builtins
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from lesionkit import __version__
 from lesionkit.data.clues import CLUES_FILE, Clues, named_clues
@@ -15,6 +15,7 @@ from lesionkit.data.finding import PathLike, Photos
 from lesionkit.data.output import output_folder
 from lesionkit.data.progress import each_photo
 from lesionkit.errors import InputError
+from lesionkit.models.devices import AUTO, device_for
 from lesionkit.models.model import ModelLike
 from lesionkit.report.run_record import warn_of_gaps, warn_of_left_out, write_run_record
 from lesionkit.report.severity import Gallery, SeverityResult, summary, write_report
@@ -24,6 +25,7 @@ from lesionkit.severity.one_photo import Measured, measure_photo
 from lesionkit.severity.rows import Tabulator, is_in_mm
 from lesionkit.severity.scales import DEFAULT_SCALE, HEALTHY_PCT, find_scale, refuse_if_no_percentage
 from lesionkit.severity.units import stated_px_per_mm
+from lesionkit.tiles import View
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +49,10 @@ def measure_severity(
     leaf_classes: Sequence[str] = (),
     lesion_classes: Sequence[str] = (),
     unlabelled: str | None = None,
+    zoom: float = 1,
+    tile_px: int | None = None,
+    device: str = AUTO,
+    ray: str | None = None,
 ) -> SeverityResult:
     """Measure each photo, leaf and lesion, with a model or from `labels`. With `out`, also write the report there.
 
@@ -54,12 +60,14 @@ def measure_severity(
     """
     if (photos is None) == (labels is None) or (labels is not None and model is not None):
         raise InputError("Give either photos to measure with a model, or --labels (with --photos FOLDER if need be).")
+    if ray and labels:
+        raise InputError("--ray spreads a model's work, and --labels needs no model. Leave one out.")
     if control and not layout:
         raise InputError("--control needs --layout: a table with the columns plot and treatment.")
     refuse_if_no_percentage(healthy_pct)
     stage_scale, px_per_mm = find_scale(scale), stated_px_per_mm(dpi, px_per_mm)
     if photos is not None:
-        source = sources.from_model(photos, model, lesion_classes)
+        source = sources.from_model(photos, model, lesion_classes, device_for(device, ray), View(zoom, tile_px))
     else:
         source = sources.from_labels(labels or "", photo_folder, leaf_classes, lesion_classes, unlabelled)
     tabulator, trial = Tabulator(source.lesion_classes, stage_scale, healthy_pct, px_per_mm), None
@@ -69,7 +77,7 @@ def measure_severity(
         trial = PhotoTrial(Path(layout), control, date_order, source.found.photos)
 
     with output_folder(Path(out), "severity", source.found.paths) if out else nullcontext() as folder:
-        result, gallery, clues = _measure_all(source, tabulator, folder, trial.unnamed if trial else set())
+        result, gallery, clues = _measure_all(source, tabulator, folder, trial.unnamed if trial else set(), ray)
         record = {"lesionkit": __version__, **source.facts}
         if trial:
             result.trial = trial.analyse(result, clues, record, folder, stage_scale, healthy_pct)
@@ -94,26 +102,28 @@ def measure_severity(
 
 
 def _measure_all(
-    source: sources.Source, tabulator: Tabulator, folder: Path | None, wanting_codes: set[str]
+    source: sources.Source, tabulator: Tabulator, folder: Path | None, wanting_codes: set[str], ray: str | None
 ) -> tuple[SeverityResult, Gallery, list[Clues]]:
     result, gallery, clues = SeverityResult(), Gallery(), []
-    work, photos = partial(measure_photo, source, tabulator, wanting_codes), source.found.photos
-    for own in each_photo(
+    work, photos = partial(measure_photo, source.see, tabulator, wanting_codes), source.found.photos
+    measured = each_photo(
         work,
         Measured,
         photos,
-        lambda p: (source.basis(p), tabulator, p.name in wanting_codes, named_clues(p)),
+        lambda p: (source.basis(p), tabulator, p.name in wanting_codes),
         folder,
         "Measuring",
-    ):
+        ray,
+    )
+    for own, photo in zip(measured, photos, strict=True):
         result.photos.append(own.row)
         result.leaves += own.leaves
-        result.lesions += own.lesions
-        clues.append(own.clues)
+        result.packed_lesions.add(own.lesions, own.lesion_count)
+        clues.append(replace(own.clues, folder=named_clues(photo).folder))
         if own.thumbnail:
             gallery.offer(own.row, own.thumbnail)
     if not tabulator.px_per_mm and not any(row["px_per_mm"] for row in result.photos):
-        for row in (*result.photos, *result.leaves, *result.lesions):
+        for row in (*result.photos, *result.leaves):
             for column in list(filter(is_in_mm, row)):
                 del row[column]
     return result, gallery, clues

@@ -18,6 +18,10 @@ class Flag(StrEnum):
     LEAVES_TOUCHING = "leaves_touching"
     CARD_UNUSABLE = "card_unusable"
     SCALE_CONFLICT = "scale_conflict"
+    MAP = "map_not_close_up"
+    OUT_OF_RANGE = "resolution_out_of_range"
+    RESOLUTION_UNKNOWN = "resolution_unknown"
+    PARTLY_COVERED = "partly_covered"
 
 
 ADVICE = {
@@ -32,6 +36,12 @@ ADVICE = {
     Flag.LEAVES_TOUCHING: "What is measured as one leaf may be several that overlap. Lay them apart.",
     Flag.CARD_UNUSABLE: "The marker card is covered, bent, steeply tilted or one of several, so it gives no scale.",
     Flag.SCALE_CONFLICT: "The marker card disagrees with the scale that you gave, which is used. Check both.",
+    Flag.MAP: "The picture is a map, and the shipped model knows only close-ups of leaves. Use `lesionkit mosaic`.",
+    Flag.OUT_OF_RANGE: "The ground resolution is out of the model's range, so its figures should not be trusted. "
+    "Train a model on labelled pieces of such a mosaic.",
+    Flag.RESOLUTION_UNKNOWN: "The model does not state the ground resolution that it learned at. Its figures hold only "
+    "if it learned from pieces of a mosaic like this one; `train --mm-per-px` records that.",
+    Flag.PARTLY_COVERED: "Over 5% of the plot has no data in the mosaic, so its areas and count are too low.",
     Flag.BOX_LABELS: "A label is only a box, and a box is not an area, so severity is unknown. Outline it.",
     Flag.NOT_OUTLINED: "The detector found lesions that the general model cannot outline, so their area is unknown. "
     "Train a model that draws masks, such as unet.",

@@ -1,11 +1,12 @@
 """Measuring one photo: its rows in each table, its scale, and its pictures."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lesionkit.card.reading import Sighting, look_for_card
-from lesionkit.data.clues import Clues, clues_of, named_clues
+from lesionkit.data.clues import Clues, clues_of
 from lesionkit.data.photos import Photo
 from lesionkit.errors import UnreadablePhotoError
 from lesionkit.models.model import Prediction
@@ -14,8 +15,7 @@ from lesionkit.report.pictures import Picture, Thumbnail
 from lesionkit.roles import LEAF
 from lesionkit.severity.flags import Flag
 from lesionkit.severity.measure import Measurement, measure
-from lesionkit.severity.rows import NO_LEAF, OK, UNREADABLE, Row, Tabulator, rounded
-from lesionkit.severity.sources import Source
+from lesionkit.severity.rows import NO_LEAF, OK, UNREADABLE, Row, Tabulator, packed, rounded
 from lesionkit.severity.units import Ruler
 
 MAX_SCALE_CONFLICT = 0.03  # between a stated scale and the card's
@@ -25,26 +25,27 @@ MAX_SCALE_CONFLICT = 0.03  # between a stated scale and the card's
 class Measured:
     row: Row
     leaves: list[Row]
-    lesions: list[Row]
+    lesions: bytes  # packed
+    lesion_count: int
     clues: Clues
     thumbnail: Thumbnail | None = None
 
 
 def measure_photo(
-    source: Source, tabulator: Tabulator, wanting_codes: set[str], photo: Photo, folder: Path | None
+    see: Callable[[Photo], Prediction], tabulator: Tabulator, wanting_codes: set[str], photo: Photo, folder: Path | None
 ) -> Measured:
     row: Row = {"photo": photo.name, "status": UNREADABLE, "leaf_count": None, **tabulator.amounts(Measurement([], []))}
     row |= dict.fromkeys(("px_per_mm", "flags", "doubt_pct", "problem"))
     try:
-        seen = source.see(photo)
+        seen = see(photo)
         card = look_for_card(photo, seen.pixels, photo.name in wanting_codes)
-        if card.pixels is not None and source.facts["model"]:  # a model could take the card for a leaf
-            seen = replace(source.see(replace(photo, hidden=card.pixels)), pixels=seen.pixels)
+        if card.pixels is not None and seen.is_by_model:  # a model could take the card for a leaf
+            seen = replace(see(replace(photo, hidden=card.pixels)), pixels=seen.pixels)
     except UnreadablePhotoError as error:
-        return Measured(row | {"problem": str(error)}, [], [], named_clues(photo))
+        return Measured(row | {"problem": str(error)}, [], packed([]), 0, Clues(photo.name))
 
     ruler, row["px_per_mm"], scale_flags = _scale(seen, card, tabulator.px_per_mm)
-    measurement, doubt = measure(seen.decoded, source.lesion_classes, seen.zoom), seen.doubt
+    measurement, doubt = measure(seen.decoded, tabulator.lesion_classes, seen.zoom), seen.doubt
     row |= tabulator.amounts(measurement, None, ruler)
     row["status"], row["leaf_count"] = OK if measurement.leaves else NO_LEAF, len(measurement.leaves)
     row["flags"] = ";".join((*doubt.flags, *scale_flags)) or None
@@ -55,11 +56,13 @@ def measure_photo(
         for number, leaf in enumerate(measurement.leaves, 1)
     ]
     lesions = [tabulator.lesion(photo.name, n, own, seen.zoom, ruler) for n, own in enumerate(measurement.lesions, 1)]
-    result = Measured(row, leaves, lesions, clues_of(photo))
+    result = Measured(row, leaves, packed(lesions), len(lesions), clues_of(photo))
     result.clues.qr_codes = "\n".join(card.qr_codes)
     if folder:
         shown = (*measurement.leaves, *(lesion.region for lesion in measurement.lesions))  # only what was counted
-        picture = Picture(seen.pixels, replace(seen.decoded, class_names=(LEAF, *source.lesion_classes), items=shown))
+        picture = Picture(
+            seen.pixels, replace(seen.decoded, class_names=(LEAF, *tabulator.lesion_classes), items=shown)
+        )
         picture.save_overlay(folder, photo.name)
         result.thumbnail = picture.thumbnail()
     return result

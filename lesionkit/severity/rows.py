@@ -1,6 +1,10 @@
 """The rows of photos.csv, leaves.csv and lesions.csv."""
 
+import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
+
+import msgspec
 
 from lesionkit.regions import Region, Zoom
 from lesionkit.severity.measure import Lesion, Measurement
@@ -84,3 +88,27 @@ def is_in_mm(column: str) -> bool:
 
 def rounded(value: float | None) -> float | None:
     return None if value is None else round(float(value), DECIMALS)
+
+
+def packed(rows: list[Row]) -> bytes:
+    """A twentieth of the memory that the dicts take."""
+    return zlib.compress(msgspec.msgpack.encode(rows), 1)
+
+
+class PackedRows:
+    """The lesions of thousands of photos, which would otherwise fill the memory."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+        self._count = 0
+
+    def add(self, part: bytes, count: int) -> None:
+        self._parts.append(part)
+        self._count += count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Row]:
+        for part in self._parts:
+            yield from msgspec.msgpack.decode(zlib.decompress(part))

@@ -11,7 +11,8 @@ from lesionkit.data.finding import Found, PathLike, Photos, find_photos
 from lesionkit.data.labels.whole_leaves import Drawing, whole_leaves
 from lesionkit.data.photos import Photo
 from lesionkit.errors import InputError
-from lesionkit.models.model import ModelLike, Prediction, load_model
+from lesionkit.models.devices import set_up
+from lesionkit.models.model import ModelLike, Prediction
 from lesionkit.regions import Regions
 from lesionkit.roles import LEAF
 from lesionkit.segment.doubt import Doubt
@@ -19,6 +20,7 @@ from lesionkit.segment.extraction import MIN_LESION_PX
 from lesionkit.segment.passes import MIN_DECODED_PX
 from lesionkit.severity.flags import Flag
 from lesionkit.severity.measure import place
+from lesionkit.tiles import View
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +37,9 @@ class Source:
     basis: Callable[[Photo], object]  # all that a photo's regions depend on, beside the photo
 
 
-def from_model(photos: Photos, model: ModelLike, lesion_classes: Sequence[str]) -> Source:
-    found, loaded = find_photos(photos), load_model(model).with_lesion_classes(lesion_classes)
+def from_model(photos: Photos, model: ModelLike, lesion_classes: Sequence[str], device: str, view: View) -> Source:
+    found = find_photos(photos)
+    loaded = set_up(model, found.photos, device, view).with_lesion_classes(lesion_classes)
     card = loaded.card
     name = "lesionkit's general model" if loaded.name == "default" else f"the model '{loaded.name}'"
     method = {
@@ -52,6 +55,10 @@ def from_model(photos: Photos, model: ModelLike, lesion_classes: Sequence[str]) 
         method["Outlines"] += f" lesionkit's general model drew {borrowed}."
         method["Count"] = f"One for each lesion that scores {card.lesion_threshold:g} or more, even where they touch."
         del method["Smallest lesion"]
+    if view.zoom > 1:
+        method["Outlines"] += f" It looked up to {view.zoom:g} times as closely as it learned to."
+        if card.output == "pixels":
+            method["Smallest lesion"] += " Looking closer lowers that share by the square of the zoom."
     return Source(
         found, loaded.predict, loaded.roles.require_lesion(), method, loaded.facts, lambda photo: (card, loaded.facts)
     )
@@ -80,7 +87,9 @@ def from_labels(
     def see(photo: Photo) -> Prediction:
         pixels = photo.read(MIN_DECODED_PX)
         if cases[photo].only_boxes:
-            return Prediction(pixels, _without_areas(cases[photo]), photo.size, Doubt((Flag.BOX_LABELS,)))
+            return Prediction(
+                pixels, _without_areas(cases[photo]), photo.size, Doubt((Flag.BOX_LABELS,)), is_by_model=False
+            )
         regions = cases[photo].regions()
         lesions, leaves = regions.of(roles.require_lesion()), regions.of([LEAF])
         on_leaf_px = sum(lesion.region.area_px for lesion in place(lesions, leaves) if lesion.leaf)
@@ -89,7 +98,7 @@ def from_labels(
             lesion.area_px for lesion in lesions
         )
         doubt = Doubt((Flag.LESIONS_OFF_LEAF,) if lost else ())
-        return Prediction(pixels, regions, regions.size, doubt)
+        return Prediction(pixels, regions, regions.size, doubt, is_by_model=False)
 
     no_leaves = "The labels have no leaf class, so lesions are measured but severity is not. --leaf-class names one."
     if not roles.leaf:

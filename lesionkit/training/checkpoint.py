@@ -8,6 +8,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 from lesionkit.errors import InputError
+from lesionkit.training.crew import Crew
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,11 @@ class Checkpoint:
         save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, draft, notes)
         draft.replace(self.path)
 
-    def restore(self, network: torch.nn.Module, optimiser: torch.optim.Optimizer) -> tuple[int, float]:
-        """Load the saved state, if there is one. Gives the step and the progress to go on from."""
-        if not self.path.exists():
+    def restore(self, network: torch.nn.Module, optimiser: torch.optim.Optimizer, crew: Crew) -> tuple[int, float]:
+        """Load the leader's saved state, if there is one. Gives the step and the progress to go on from."""
+        notes, groups = crew.leaders(self._read() if crew.is_leader else ({}, {}))
+        if not notes:
             return 0, 0.0
-        groups: dict[str, dict[str, torch.Tensor]] = {}
-        with safe_open(self.path, "pt") as file:
-            notes = file.metadata()
-            for key in file.keys():  # noqa: SIM118 - not a dict
-                group, name = key.split("/")
-                groups.setdefault(group, {})[name] = file.get_tensor(key)
         if notes["fingerprint"] != self.fingerprint:
             raise InputError(
                 "The output folder holds an unfinished run with other data or settings. "
@@ -46,3 +42,13 @@ class Checkpoint:
         for weights, own in optimiser.state.items():
             own |= {key: torch.empty_like(weights).copy_(value) for key, value in own.items() if value.ndim}
         return int(notes["step"]), float(notes["progress"])
+
+    def _read(self) -> tuple[dict[str, str], dict[str, dict[str, torch.Tensor]]]:
+        groups: dict[str, dict[str, torch.Tensor]] = {}
+        if not self.path.exists():
+            return {}, groups
+        with safe_open(self.path, "pt") as file:
+            for key in file.keys():  # noqa: SIM118 - not a dict
+                group, name = key.split("/")
+                groups.setdefault(group, {})[name] = file.get_tensor(key)
+            return file.metadata(), groups

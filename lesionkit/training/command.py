@@ -1,5 +1,6 @@
 """`lesionkit train`."""
 
+import logging
 import os
 import time
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from lesionkit.architectures import find_architecture
 from lesionkit.data.finding import PathLike, one_or_more
 from lesionkit.errors import InputError
 from lesionkit.models.card import CARD_FILE, Card, model_folder, read_card
+from lesionkit.models.devices import AUTO, refuse_if_no_device
 from lesionkit.training.config import Config, Source, config_of, read_settings
 
 
@@ -34,12 +36,15 @@ def train_model(
     leaf_classes: Sequence[str] = (),
     lesion_classes: Sequence[str] = (),
     unlabelled: str | None = None,
+    mm_per_px: float | None = None,
+    device: str = AUTO,
 ) -> Card:
     """Train a model on labels, or adapt `from_model` to masks or ratings, and write its folder to `out`.
 
     Arguments take the place of the same settings in the `config` file. The same call carries on a killed run.
     """
     started = time.monotonic()
+    refuse_if_no_device(device)
     if (Path(out) / CARD_FILE).exists():
         raise InputError(f"{out} holds a finished model. Give another folder, or delete that one.")
 
@@ -55,6 +60,7 @@ def train_model(
         "minutes": minutes,
         "steps": steps,
         "seed": seed,
+        "mm_per_px": mm_per_px,
     }
     stated = read_settings(Path(config) if config else None, overrides)
     asked = config_of(stated)
@@ -73,9 +79,14 @@ def train_model(
         stated = {"arch": base.architecture, "backend": base.backend} | stated
     _refuse_if_untrainable(config_of(stated))
 
-    from lesionkit.training.run import run  # torch takes seconds to import, so faulty requests are refused first
+    # torch takes seconds to import, so faulty requests are refused first.
+    from lesionkit.training.crew import assembled
+    from lesionkit.training.run import run
 
-    return run(stated, Path(out), started)
+    with assembled(device) as crew:
+        if not crew.is_leader:
+            logging.getLogger("lesionkit").setLevel(logging.ERROR)
+        return run(stated, Path(out), started, crew)
 
 
 def _refuse_if_untrainable(config: Config) -> None:

@@ -46,6 +46,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     lesion_threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
     val_share: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.2  # kept back when there is no `val`
     check_share: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.1  # of the rest, to choose the best checkpoint by
+    mm_per_px: Positive | None = None  # the photos' ground resolution
     checkpoint_seconds: Positive = 60
 
 

@@ -4,18 +4,19 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field
+from itertools import count, islice, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 from lesionkit.errors import InputError
 from lesionkit.parallel import thread_count
 from lesionkit.training.checkpoint import Checkpoint
-from lesionkit.training.data.crops import Crop
+from lesionkit.training.crew import Crew
 from lesionkit.training.muon import Muon
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,10 @@ AnyCrop = TypeVar("AnyCrop")
 OPTIMISERS = {"adamw": torch.optim.AdamW, "muon": Muon}
 SETTLING_BATCHES, SETTLED_RATE_SHARE = 20, 0.5
 REPORT_SECONDS = 15
+
+
+class DivergedError(InputError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -39,10 +44,7 @@ class Schedule:
     # Batches of unlike photos make batch statistics noisy, so from this share of the run on they are held fixed.
     settle_at: float
     optimiser: str = "adamw"
-
-
-def best_device() -> torch.device:
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    crew: Crew = field(default_factory=Crew)
 
 
 def fit(
@@ -55,7 +57,7 @@ def fit(
     after_step: Callable[[int, float, float], None] = lambda step, progress, loss: None,
 ) -> int:
     """Train in place, and give the number of steps taken. `batches_from` starts at a step, so that runs resume."""
-    device = best_device()
+    crew, device = schedule.crew, schedule.crew.device
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     shares = {weights: share for part, share in rate_shares.items() for weights in part.parameters()}
     groups = [
@@ -65,7 +67,7 @@ def fit(
     optimiser = OPTIMISERS[schedule.optimiser](
         groups, betas=(0.9, 0.99), weight_decay=0.03, fused=device.type in ("cpu", "cuda")
     )
-    step, progress = checkpoint.restore(network, optimiser)
+    step, progress = checkpoint.restore(network, optimiser, crew)
     if step:
         log.info("Carrying on from step %d, %.0f%% of the way through.", step, 100 * progress)
 
@@ -81,10 +83,12 @@ def fit(
             group["lr"] = rate * group["share"]
         with torch.autocast(device.type, torch.bfloat16, enabled=_has_fast_bf16(device)):
             loss = loss_of(next(batches))
-        if not loss.isfinite():
-            raise InputError("Training diverged. Set a lower learning_rate in a --config file.")
         optimiser.zero_grad()
         loss.backward()
+        if crew.size > 1:
+            loss = _shared(crew, network, loss)
+        if not loss.isfinite():
+            raise DivergedError("Training diverged. Set a lower learning_rate in a --config file.")
         nn.utils.clip_grad_norm_(network.parameters(), 2)
         optimiser.step()
 
@@ -92,9 +96,12 @@ def fit(
         losses.append(loss.item())
         # A resumed run gets only the share of the time that its work left undone needs.
         by_clock = first_progress + (now - started) / max(1e-3, schedule.deadline - started) if schedule.deadline else 0
-        progress = min(1, max(by_clock, step / schedule.steps if schedule.steps else 0))
+        progress = crew.leaders(min(1, max(by_clock, step / schedule.steps if schedule.steps else 0)))
         if not settled and progress >= schedule.settle_at:
             _settle(network, loss_of, islice(batches_from(0), min(step, SETTLING_BATCHES)))
+            crew.average(own for name, own in network.named_buffers() if "running_" in name)
+        if not crew.is_leader:
+            continue
         after_step(step, progress, losses[-1])
         if now - reported > REPORT_SECONDS or progress == 1:
             minutes, seconds = divmod(round((now - started) * (1 - progress) / (progress - first_progress)), 60)
@@ -107,6 +114,16 @@ def fit(
             saved = now
     network.cpu().eval()
     return step
+
+
+def _shared(crew: Crew, network: nn.Module, loss: torch.Tensor) -> torch.Tensor:
+    """Average the gradients and the loss. Crops with no lesion leave some weights without a gradient."""
+    learning = [weights for weights in network.parameters() if weights.requires_grad]
+    for weights in learning:
+        weights.grad = torch.zeros_like(weights) if weights.grad is None else weights.grad
+    loss = loss.detach().float()
+    crew.average([loss, *(weights.grad for weights in learning if weights.grad is not None)])
+    return loss
 
 
 def _rate_factor(step: int, progress: float) -> float:
@@ -136,19 +153,15 @@ def _has_fast_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 
-def batches_of(crop: Callable[[int], Crop], size: int, step: int) -> Iterator[Batch]:
-    device = best_device()
-    for crops in crops_by_step(crop, size, step):
-        yield [torch.from_numpy(np.stack(part)).to(device) for part in zip(*crops, strict=True)]
+def batches_of(crop: Callable[[int], tuple[NDArray[Any], ...]], size: int, crew: Crew, step: int) -> Iterator[Batch]:
+    for crops in crops_by_step(crop, size, crew, step):
+        yield [torch.from_numpy(np.stack(part)).to(crew.device) for part in zip(*crops, strict=True)]
 
 
-def crops_by_step(crop: Callable[[int], AnyCrop], size: int, step: int) -> Iterator[list[AnyCrop]]:
-    device = best_device()
+def crops_by_step(crop: Callable[[int], AnyCrop], size: int, crew: Crew, step: int) -> Iterator[list[AnyCrop]]:
+    starts = count((step * crew.size + crew.rank) * size, crew.size * size)
     with ThreadPoolExecutor(thread_count()) as pool:
-        upcoming = None
-        while True:
-            crops = upcoming or pool.map(crop, range(step * size, (step + 1) * size))
-            step += 1
-            if device.type != "cpu":  # on a CPU, working ahead would only take cores from the network
-                upcoming = pool.map(crop, range(step * size, (step + 1) * size))
-            yield list(crops)
+        batches = (pool.map(crop, range(start, start + size)) for start in starts)
+        if crew.device.type != "cpu":  # on a CPU, working ahead would only take cores from the network
+            batches = (batch for batch, _ in pairwise(batches))
+        yield from map(list, batches)

@@ -34,10 +34,12 @@ def derived_settings(survey: Survey, output: Output, stated_span_px: int | None)
     balance = {"class_weights": {name: round(weight, 1) for name, weight in weights.items() if weight > 1.05}}
     if output == "pixels":
         wanted_px = SMALL_LESION_PX / survey.lesion_share(SMALL_PERCENTILE, of_leaf=True)
-        return balance | {"design": {"leaf_span_px": _rounded(wanted_px, LEAF_SPANS_PX)}}
+        limits_px = _widened(LEAF_SPANS_PX, survey.lesion_share(50, of_leaf=True), survey.leaf_span_px(50))
+        return balance | {"design": {"leaf_span_px": _rounded(wanted_px, limits_px)}}
 
     wanted_px = min(SMALL_LESION_PX / survey.lesion_share(SMALL_PERCENTILE), MAX_ENLARGEMENT * survey.photo_span_px(50))
-    span_px = stated_span_px or _rounded(wanted_px, PHOTO_SPANS_PX)
+    limits_px = _widened(PHOTO_SPANS_PX, survey.lesion_share(50), survey.photo_span_px(50))
+    span_px = stated_span_px or _rounded(wanted_px, limits_px)
     smallest_px, largest_px = (span_px * survey.lesion_share(percentile) for percentile in (5, 98))
     levels, channels = (4, 40) if smallest_px < FINE_LEVEL_BELOW_PX else (3, 64)
     sizes_px = np.geomspace(
@@ -55,7 +57,12 @@ def derived_settings(survey: Survey, output: Output, stated_span_px: int | None)
     return balance | {"design": design, "crop_px": crop_px}
 
 
-def _rounded(value_px: float, limits_px: tuple[int, int]) -> int:
+def _widened(limits_px: tuple[int, int], typical_share: float, own_span_px: float) -> tuple[float, float]:
+    """The usual limits keep a model quick. Where they would lose even the typical lesion, it works in tiles."""
+    return limits_px[0], max(limits_px[1], min(SMALL_LESION_PX / typical_share, own_span_px))
+
+
+def _rounded(value_px: float, limits_px: tuple[float, float]) -> int:
     return 32 * round(float(np.clip(value_px, *limits_px)) / 32)
 
 

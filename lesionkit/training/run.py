@@ -7,33 +7,35 @@ import textwrap
 import time
 from dataclasses import replace as replace_field
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from lesionkit import __version__
-from lesionkit.architectures import Output, find_architecture
+from lesionkit.architectures import Output, find_architecture, named
 from lesionkit.data.cases import MaskedCase, RatedCase
 from lesionkit.data.output import STATE_FOLDER, output_folder
 from lesionkit.errors import InputError
 from lesionkit.evaluation.detection import mean_of_known
 from lesionkit.evaluation.scoring import Scores, score
 from lesionkit.evaluation.wording import describe, verdict
-from lesionkit.models.card import SHIPPED_FOLDER, Card, model_folder, read_card
+from lesionkit.models.card import MIN_LESION_PCT, SHIPPED_FOLDER, Card, model_folder, read_card
 from lesionkit.models.model import Model, load_model, open_model
 from lesionkit.models.provenance import digest, read_digests, write_digests
 from lesionkit.roles import name_key
 from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.config import Config, Settings, config_of
+from lesionkit.training.crew import Crew
 from lesionkit.training.data.corpus import Corpus, gather, merge_roles
 from lesionkit.training.data.survey import Survey
 from lesionkit.training.history import History
-from lesionkit.training.loop import Schedule, best_device
+from lesionkit.training.loop import Schedule
 from lesionkit.training.page import write_training_page
 from lesionkit.training.pixels.familiarity import MAX_PHOTOS
-from lesionkit.training.plan import PLAN_FILE, as_recipe, derived_settings
-from lesionkit.training.trainer import Job, Trainer, is_adapting, named
+from lesionkit.training.plan import LEAF_SPANS_PX, PLAN_FILE, as_recipe, derived_settings
+from lesionkit.training.trainer import Job, Trainer, is_adapting
 from lesionkit.wording import counted
 
 log = logging.getLogger(__name__)
@@ -60,37 +62,36 @@ ADAPTING_DEFAULTS: dict[str, object] = {
 STEPS_PER_RATING, MIN_RATING_STEPS = 10, 120
 
 
-def run(stated: Settings, out: Path, started: float) -> Card:
+def run(stated: Settings, out: Path, started: float, crew: Crew) -> Card:
     asked = config_of(stated)
     base_folder = model_folder(asked.from_model) if asked.from_model else None
     learned_before = read_digests(base_folder) if base_folder else set()
     gathered = gather(asked, learned_before)
-    job = _planned_job(stated, gathered, load_model(base_folder) if base_folder else None, out)
+    job = _planned_job(stated, gathered, load_model(base_folder) if base_folder else None, out, crew)
     config, corpus, base = job.config, job.corpus, job.adapted
     inputs = [Path(source.labels) for source in (*config.data, *config.val)] + ([base_folder] if base_folder else [])
 
+    if not crew.is_leader:
+        trainer = _trainer_for(job)
+        if config.steps != 0:
+            trainer.fit(_schedule(job, None), _checkpoint(trainer, out), lambda step, progress, loss: None)
+        return job.card
+
     with output_folder(out, "train", inputs) as folder:
-        log.info(f"Learning {', '.join(job.card.class_names)} from {len(corpus.train)} photos on {best_device()}.")
+        where = f"{crew.device}, in {crew.size} processes" if crew.size > 1 else crew.device
+        log.info("Learning %s from %d photos on %s.", ", ".join(job.card.class_names), len(corpus.train), where)
         before = {name: score(base, cases) for name, cases in corpus.val.items()} if base else {}
-        trainer: Trainer = named(find_architecture(config.arch, config.backend).trainer)(job)
-        checkpoint = Checkpoint(out / STATE_FOLDER / "checkpoint.safetensors", _fingerprint(trainer))
+        trainer = _trainer_for(job)
+        checkpoint = _checkpoint(trainer, out)
         job.work_folder.mkdir(exist_ok=True)
         history = History(job.work_folder, trainer.network, lambda: _check_score(trainer))
         seconds = 60 * (config.minutes or 0)
         deadline = started + seconds - min(_closing_seconds(trainer), MAX_CLOSING_SHARE * seconds) if seconds else None
-        assert config.learning_rate
-        schedule = Schedule(
-            config.learning_rate,
-            config.steps,
-            deadline,
-            config.checkpoint_seconds,
-            0 if base else 0.5,
-            config.optimiser,
-        )
-        steps = 0 if config.steps == 0 else trainer.fit(schedule, checkpoint, history.after_step)
+        steps = 0 if config.steps == 0 else trainer.fit(_schedule(job, deadline), checkpoint, history.after_step)
         best = history.restore_best()
 
-        card = trainer.finish(folder)
+        photo_scale = round(median(example.photo_scale for example in trainer.examples), 4)
+        card = replace(trainer.finish(folder), photo_scale=photo_scale)
         model = open_model(card, folder)
         after = {name: score(model, cases) for name, cases in corpus.val.items()}
         training = {
@@ -101,6 +102,8 @@ def run(stated: Settings, out: Path, started: float) -> Card:
             "check_photos": len(corpus.check),
             "steps": steps,
             "seconds": round(time.monotonic() - started),  # of the last sitting, if the run was carried on
+            "device": crew.device.type,
+            "processes": crew.size,
             "kept_step": best.step if best else steps,
             **{key: getattr(config, key) for key in ("batch_size", "crop_px", "learning_rate", "seed")},
         }
@@ -121,7 +124,24 @@ def run(stated: Settings, out: Path, started: float) -> Card:
     return card
 
 
-def _planned_job(stated: Settings, corpus: Corpus, base: Model | None, out: Path) -> Job:
+def _trainer_for(job: Job) -> Trainer:
+    trainer: Trainer = named(find_architecture(job.config.arch, job.config.backend).trainer)(job)
+    return trainer
+
+
+def _checkpoint(trainer: Trainer, out: Path) -> Checkpoint:
+    return Checkpoint(out / STATE_FOLDER / "checkpoint.safetensors", _fingerprint(trainer))
+
+
+def _schedule(job: Job, deadline: float | None) -> Schedule:
+    config, settle_at = job.config, 0 if job.adapted else 0.5
+    assert config.learning_rate
+    return Schedule(
+        config.learning_rate, config.steps, deadline, config.checkpoint_seconds, settle_at, config.optimiser, job.crew
+    )
+
+
+def _planned_job(stated: Settings, corpus: Corpus, base: Model | None, out: Path, crew: Crew) -> Job:
     """Survey the data, settle every setting, and say what they are."""
     asked = config_of(stated)
     architecture = find_architecture(asked.arch, asked.backend)
@@ -165,7 +185,7 @@ def _planned_job(stated: Settings, corpus: Corpus, base: Model | None, out: Path
     )
     corpus = corpus if adapting else corpus.with_check_photos(config.check_share, config.seed)
     donor = None if adapting else base.folder if base else _shipped_donor(config, corpus)
-    return Job(config, card, corpus, base, donor, out / STATE_FOLDER / "work")
+    return Job(config, card, corpus, base, donor, out / STATE_FOLDER / "work", crew)
 
 
 def _shipped_donor(config: Config, corpus: Corpus) -> Path | None:
@@ -209,6 +229,9 @@ def _new_card(config: Config, corpus: Corpus, output: Output, base: Model | None
         roles=roles if output == "pixels" else replace_field(roles, leaf=()),
         counts_validated=not any(isinstance(case, RatedCase) for case in corpus.train),
         overview_weight=base.card.overview_weight if base else 0,
+        # At a larger working size, it sees smaller lesions.
+        min_lesion_pct=MIN_LESION_PCT * min(1, LEAF_SPANS_PX[1] / config.design.leaf_span_px) ** 2,
+        mm_per_px=config.mm_per_px,
     )
 
 

@@ -4,18 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import torch
 from torch import nn
 
-from lesionkit.architectures import find_architecture
+from lesionkit.architectures import find_architecture, named
 from lesionkit.errors import InputError
 from lesionkit.models.card import Card
 from lesionkit.models.model import Model
 from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.config import Config, Settings
+from lesionkit.training.crew import Crew
 from lesionkit.training.data import crops
 from lesionkit.training.data.corpus import Corpus
 from lesionkit.training.data.examples import Example
@@ -34,6 +34,7 @@ class Job:
     base: Model | None  # the model of `--from`
     donor: Path | None  # the model folder that lends its encoder, if no whole network is carried on
     work_folder: Path  # for a backend's own files; it outlasts a kill, and is deleted when the run ends
+    crew: Crew
 
     @property
     def adapted(self) -> Model | None:
@@ -93,8 +94,3 @@ class Trainer(ABC):
         elif donor and not inherit_encoder(network.encoder, donor, card.design.encoder):
             raise InputError(f"{config.arch} can use nothing of the model in {donor}. Leave out --from.")
         return network.eval()
-
-
-def named(reference: str) -> Any:
-    """The class that an entry in `ARCHITECTURES` refers to."""
-    return resolve_name(f"lesionkit.{reference}")

@@ -1,6 +1,7 @@
 """COCO files in and out. Areas are counted from the masks; a file's `area` is never read."""
 
 import json
+import zlib
 from collections import Counter
 from pathlib import Path
 from typing import Any, TypeVar
@@ -194,21 +195,27 @@ class CocoWriter:
         self._category_ids = {name: number for number, name in enumerate(class_names, 1)}
         self._description = description
         self._images: list[dict[str, Any]] = []
-        self._annotations: list[msgspec.Raw] = []  # encoded at once: outlines as Python lists are ten times as large
+        self._annotations: list[bytes] = []  # a photo's, encoded and compressed, so that many photos fit in memory
+        self._count = 0
 
     def add(self, photo_name: str, size: Size, annotations: list[dict[str, Any]]) -> None:
         image_id = len(self._images) + 1
         self._images.append({"id": image_id, "file_name": photo_name, "width": size.width, "height": size.height})
-        for annotation in annotations:
-            entry = {"id": len(self._annotations) + 1, "image_id": image_id, **annotation}
+        entries = [{"id": n, "image_id": image_id, **own} for n, own in enumerate(annotations, self._count + 1)]
+        for entry in entries:
             entry["category_id"] = self._category_ids[entry.pop("category")]
-            self._annotations.append(msgspec.Raw(msgspec.json.encode(entry)))
+        if entries:
+            self._annotations.append(zlib.compress(b"," * bool(self._count) + msgspec.json.encode(entries)[1:-1], 1))
+        self._count += len(entries)
 
     def write(self, path: Path) -> None:
         content = {
             "info": {"description": self._description, "lesionkit_format": FORMAT_VERSION},
             "images": self._images,
             "categories": [{"id": number, "name": name} for name, number in self._category_ids.items()],
-            "annotations": self._annotations,
+            "annotations": [],
         }
-        path.write_bytes(msgspec.json.encode(content))
+        with path.open("wb") as file:
+            file.write(msgspec.json.encode(content).removesuffix(b"]}"))
+            file.writelines(map(zlib.decompress, self._annotations))
+            file.write(b"]}")

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
 
-from lesionkit.curation.copies import Groups, near_copies
+from lesionkit.curation.copies import near_copies
 from lesionkit.curation.findings import Examined, examine
 from lesionkit.data.cases import Case, MaskedCase, RatedCase, announce, read_cases
 from lesionkit.data.finding import short_names
 from lesionkit.data.labels.label_set import LabelledPhoto
 from lesionkit.errors import InputError
+from lesionkit.groups import Groups
 from lesionkit.models.provenance import digest
 from lesionkit.parallel import each
 from lesionkit.roles import LEAF, Roles, name_key

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from lesionkit.geometry import resize
 from lesionkit.models.card import Card
-from lesionkit.regions import Pixels, Regions, Size, union
+from lesionkit.regions import Box, Pixels, Regions, Size, union
 from lesionkit.roles import LEAF
 from lesionkit.segment.passes import overview_scale
 from lesionkit.segment.unet import OUTPUT_STRIDE
@@ -56,10 +56,7 @@ class Cropper:
 
     def __call__(self, number: int) -> Crop:
         random = np.random.default_rng([self._seed, number])
-        example = self._examples[int(np.searchsorted(self._cumulative_weights, random.random()))]
-        regions, class_names = example.regions, self._card.class_names
-        scale, centre = self._view(random, regions)
-        pixels = example.pixels()
+        (pixels, regions, scale, centre), class_names = self._source(random), self._card.class_names
         planes = [union(regions.of([name]), regions.frame).view(np.uint8) * np.uint8(255) for name in class_names]
         if scale < 0.7:  # warping alone would alias
             size = regions.size.times(scale)
@@ -74,6 +71,20 @@ class Cropper:
         cover = (np.stack([resize(warped(plane), output) for plane in planes]) / 255).astype(np.float32)
         known = np.array([name in regions.class_names for name in class_names])
         return self._recoloured(random, warped(pixels)), cover, known
+
+    def _source(self, random: np.random.Generator) -> tuple[Pixels, Regions, float, NDArray[np.float64]]:
+        """A photo or a part of it, and the crop's scale and centre there."""
+        example = self._examples[int(np.searchsorted(self._cumulative_weights, random.random()))]
+        scale, centre = self._view(random, example.regions)
+        if not example.detail or scale < 0.7:
+            return example.pixels(), example.regions, scale, centre
+        sharp = example.detail.regions
+        factor = sharp.size.width / example.regions.size.width
+        scale, centre = scale / factor, centre * factor
+        window = (
+            Box(int(centre[0]), int(centre[1]), 1, 1).grown(round(0.8 * self._crop_px / scale)).overlap(sharp.frame)
+        )
+        return *example.detail.within(window), scale, centre - window[:2]
 
     def _view(self, random: np.random.Generator, regions: Regions) -> tuple[float, NDArray[np.float64]]:
         """A scale, and a centre that keeps the crop inside the photo as far as it can."""

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lesionkit.curation.copies import Groups
 from lesionkit.data.cases import Case, MaskedCase, RatedCase
+from lesionkit.groups import Groups
 
 MIN_PLOT_FOLDERS = 3
 MAX_KEPT_SHARE = 0.5

@@ -41,6 +41,9 @@ class Survey:
     def photo_span_px(self, percentile: float) -> float:
         return float(np.percentile([math.sqrt(photo.size.area_px) for photo in self.photos], percentile))
 
+    def leaf_span_px(self, percentile: float) -> float:
+        return float(np.percentile([math.sqrt(photo.leaf_px) for photo in self.photos], percentile))
+
     def lesion_share(self, percentile: float, of_leaf: bool = False) -> float:
         """The span of a lesion's box, as a share of its photo's span or of its leaf's."""
         shares = [

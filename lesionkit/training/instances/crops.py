@@ -44,9 +44,7 @@ def instances_of(case: Case, card: Card) -> Regions:
 class InstanceCropper(Cropper):
     def instances(self, number: int) -> InstanceCrop:
         random = np.random.default_rng([self._seed, number])
-        example = self._examples[int(np.searchsorted(self._cumulative_weights, random.random()))]
-        regions, pixels, crop = example.regions, example.pixels(), Size(self._crop_px, self._crop_px)
-        scale, centre = self._view(random, regions)
+        (pixels, regions, scale, centre), crop = self._source(random), Size(self._crop_px, self._crop_px)
         if scale < 0.7:  # warping alone would alias
             size = regions.size.times(scale)
             pixels, regions, scale, centre = resize(pixels, size), rescale(regions, size), 1.0, centre * scale

@@ -18,10 +18,11 @@ from lesionkit.models.model import InstanceModel
 from lesionkit.models.runtime import OnnxInstanceNetwork
 from lesionkit.parallel import each
 from lesionkit.regions import Pixels, Region, Regions, Size
+from lesionkit.tiles import TILE_PX
 from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.data.examples import Example
 from lesionkit.training.instances.crops import InstanceCropper, instances_of
-from lesionkit.training.loop import Batch, Schedule, best_device, crops_by_step, fit
+from lesionkit.training.loop import Batch, Schedule, crops_by_step, fit
 from lesionkit.training.trainer import AfterStep, Job, Trainer
 from lesionkit.training.weights import outputs_of, refuse_if_unlike, write_files
 
@@ -54,7 +55,7 @@ class InstanceTrainer(Trainer):
         card, sample = self.job.card, max(self.examples, key=lambda example: len(example.regions.items)).pixels()
         names = Detections._fields if card.output == "masks" else Detections._fields[:-1]
         axes = {name: {} if name == "cut_score" else {0: "count"} for name in names}
-        span_px = 32 * round((card.design.photo_span_px or 0) / 32)
+        span_px = min(TILE_PX, 32 * round((card.design.photo_span_px or 0) / 32))
         weights_id = write_files(self.network, folder, resize(sample, Size(span_px, span_px)), axes)
         exported = InstanceModel(card, OnnxInstanceNetwork(folder / ONNX_FILE))
         self._check_export(exported, resize(sample, Size(span_px + 64, span_px - 32)))
@@ -66,10 +67,10 @@ class InstanceTrainer(Trainer):
             return Example.of(case.photo, instances_of(case, self.job.card), self.job.card.design)
 
     def _batches(self, step: int) -> Iterator[Batch]:
-        job, config, device = self.job, self.job.config, best_device()
+        job, config, device = self.job, self.job.config, self.job.crew.device
         assert config.batch_size and config.crop_px
         cropper = InstanceCropper(self.examples, job.corpus.weights, job.card, config.crop_px, config.seed, job.variety)
-        for crops in crops_by_step(cropper.instances, config.batch_size, step):
+        for crops in crops_by_step(cropper.instances, config.batch_size, job.crew, step):
             tensors = [{key: torch.from_numpy(part).to(device) for key, part in c._asdict().items()} for c in crops]
             yield torch.stack([target.pop("pixels") for target in tensors]), tensors
 
@@ -88,10 +89,10 @@ class InstanceTrainer(Trainer):
         cases = [*corpus.check, *corpus.train[:: -(-len(corpus.train) // wanted)]]
 
         def errors(case: Case) -> list[float]:
-            example = self._example(case)
-            candidates, _ = model.candidates(example.pixels())
+            pixels, truth = self._example(case).sharpest()
+            candidates, _ = model.candidates(pixels)
             found = counted_once(candidates, min(THRESHOLDS))
-            return [error([r for r in found if (r.score or 0) >= least], example.regions) for least in THRESHOLDS]
+            return [error([r for r in found if (r.score or 0) >= least], truth) for least in THRESHOLDS]
 
         def error(found: list[Region], truth: Regions) -> float:
             # By the root, so that one crowded photo does not decide alone.

@@ -42,7 +42,7 @@ class PixelTrainer(Trainer):
         return fit(
             network,
             lambda batch: pixel_loss(network(batch[0])[0], batch[1], batch[2], rival_count),
-            partial(batches_of, cropper, config.batch_size),
+            partial(batches_of, cropper, config.batch_size, job.crew),
             {network.encoder: ENCODER_RATE_SHARE, network.head: RIVAL_HEAD_RATE_SHARE if rival_count > 1 else 1},
             schedule,
             checkpoint,

@@ -1,0 +1,1 @@
+"""Drone orthomosaics: lesions on the map, and a severity for each plot. Needs the `geo` extra."""
