@@ -82,10 +82,13 @@ def outlines(region: Region) -> tuple[list[Ring], list[Ring]]:
     A contour through pixel centres would lose a third of a small lesion. At double size, centres round to edges.
     """
     doubled = cv2.resize(region.pixels.view(np.uint8), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
-    contours, hierarchy = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    offset = 2 * region.box.x + 1, 2 * region.box.y + 1
+    contours, hierarchy = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE, offset=offset)
     outer: list[Ring] = []
     holes: list[Ring] = []
     for index, contour in enumerate(contours):
-        ring = (contour[:, 0].astype(np.int32) + 1) // 2 + np.array(region.box[:2], np.int32)
-        (outer if hierarchy[0, index, 3] < 0 else holes).append(ring[(ring != np.roll(ring, 1, axis=0)).any(axis=1)])
+        ring = contour.reshape(-1, 2).astype(np.int32, copy=False) >> 1
+        corners = ring.view(np.int64).ravel()  # each as one number, which compares several times as fast
+        is_new = corners != np.concatenate((corners[-1:], corners[:-1]))
+        (outer if hierarchy[0, index, 3] < 0 else holes).append(ring[is_new])
     return outer, holes

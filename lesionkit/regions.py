@@ -122,7 +122,7 @@ class Region:
         cls, class_name: str, mask: Mask, x: int = 0, y: int = 0, score: float | None = None
     ) -> "Region | None":
         """Crop a mask whose corner lies at x, y. An empty mask gives None."""
-        rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
+        [rows], [columns] = mask.any(axis=1).nonzero(), mask.any(axis=0).nonzero()
         if not rows.size:
             return None
         tight = Box.between(int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1)

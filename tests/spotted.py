@@ -6,8 +6,12 @@ from PIL import Image
 
 from lesionkit.data.cases import read_cases
 from lesionkit.data.labels.coco import CocoWriter, annotations_of
-from lesionkit.geometry import rescale, resize
+from lesionkit.detect.instances import Detections
+from lesionkit.geometry import connected_regions, rescale, resize
+from lesionkit.models.card import Card, Design
+from lesionkit.models.model import InstanceModel, Model
 from lesionkit.regions import Box, Region, Regions, Size, union
+from lesionkit.roles import Roles
 from tests.support import EXAMPLE, disc
 
 SIZE = Size(448, 336)
@@ -46,3 +50,28 @@ def write_spotted(folder):
         writer.add(photo, SIZE, annotations_of(Regions(SIZE, tuple(names), tuple(regions))))
     writer.write(folder / "labels.json")
     return spots, int(on_leaf.sum())
+
+
+def colour_network(pixels):
+    """A stand-in whose answer is known: whatever has little blue is leaf, and whatever is red is lesion."""
+    red, _, blue = cv2.split(resize(pixels, Size.of(pixels).times(0.5)).astype(np.float32))
+    return np.stack([130 - blue, np.minimum(red - 100, 130 - blue)]) / 8, 0.0
+
+
+def colour_detector(pixels):
+    """Likewise, with a box and a mask for each red patch."""
+    found = connected_regions("", (pixels[..., 0] > 100) & (pixels[..., 2] < 130), 8)
+    boxes = np.array([(*own.box[:2], own.box.right, own.box.bottom) for own in found], np.float32).reshape(-1, 4)
+    masks = np.array([cv2.resize(own.mask.astype(np.float32), (128, 128)) for own in found]).reshape(-1, 128, 128)
+    return Detections(boxes, np.full(len(found), 0.9, np.float32), np.zeros(len(found), int), np.float32(0), masks)
+
+
+def colour_model(kind="pixels", **settings):
+    roles = Roles.assign(["leaf", "lesion"] if kind == "pixels" else ["lesion"])
+    if kind == "pixels":
+        return Model(Card(design=Design(), roles=roles, min_lesion_pct=0.001, **settings), colour_network)
+    card = Card(architecture="mask-rcnn", design=Design(photo_span_px=512, max_count=1000), roles=roles, **settings)
+    return InstanceModel(card, colour_detector)
+
+
+GREEN, RED, GROUND = (40, 140, 40), (160, 60, 40), (200, 200, 220)

@@ -13,6 +13,7 @@ from PIL import Image
 
 import lesionkit
 from lesionkit.architectures import find_architecture
+from lesionkit.models.accelerated import on_device
 from lesionkit.regions import union
 from tests.spotted import write_spotted
 from tests.support import ROOT, read_csv, run
@@ -76,6 +77,21 @@ def test_600_lesions_are_counted(model, spotted, tmp_path):
     found = Counter(row["class"] for row in read_csv(tmp_path / "lesions.csv"))
     assert found == pytest.approx(Counter(spot.class_name for spot in spots["crowded.png"]), rel=0.05)
     assert "count_cut_off" not in read_csv(tmp_path / "photos.csv")[0]["flags"]
+
+
+def test_tiles_change_neither_its_count_nor_its_area(model, spotted):
+    pixels = np.asarray(Image.open(spotted[0] / "crowded.png"))
+    whole, tiled = (lesionkit.detect_lesions(pixels, model=model, tile_px=px).lesions for px in (0, 320))
+    assert whole != tiled
+    assert len(tiled) == pytest.approx(len(whole), rel=0.02)
+    if model.card.output != "boxes":
+        assert sum(row["area_px"] for row in tiled) == pytest.approx(sum(row["area_px"] for row in whole), rel=0.03)
+
+
+def test_pytorch_agrees_with_its_onnx_file_as_a_gpu_must(model, spotted):
+    photo = spotted[0] / "spots-2.png"
+    expected, found = (lesionkit.detect_lesions(photo, model=own).lesions for own in (model, on_device(model, "cpu")))
+    assert len(found) == pytest.approx(len(expected), abs=1)
 
 
 def test_it_gives_a_severity(model, spotted, tmp_path):

@@ -117,7 +117,7 @@ def test_200_megapixels_are_measured_and_more_are_refused_within_a_memory_cap(ph
     assert python(LIMITED, "RLIMIT_DATA", 900_000_000, "severity", photos, "-o", tmp_path / "out").returncode == 1
     original, phone, survey = read_csv(tmp_path / "out/photos.csv")
     assert float(phone["severity_pct"]) == pytest.approx(float(original["severity_pct"]), abs=0.5)
-    assert survey["problem"] == "larger than the limit of 250 megapixels"
+    assert survey["problem"] == "larger than the limit of 250 megapixels; `lesionkit mosaic` reads larger GeoTIFFs"
 
 
 def test_label_files_and_tables_past_their_limits_are_refused_within_a_memory_cap(tmp_path):

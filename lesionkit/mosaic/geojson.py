@@ -12,6 +12,7 @@ import numpy as np
 import shapely
 from rasterio import CRS, warp
 from rasterio.errors import CRSError
+from rasterio.transform import rowcol
 
 from lesionkit.data.labels.coco import decode_json
 from lesionkit.errors import InputError
@@ -54,7 +55,7 @@ def read_plots(path: Path, mosaic: Mosaic) -> list[Plot]:
     crs = _crs(content, shapes, mosaic, path)
 
     def in_pixels(points: Any) -> Any:
-        return np.transpose(~mosaic.transform * np.array(warp.transform(crs, mosaic.crs, *points.T)))
+        return np.transpose(rowcol(mosaic.transform, *warp.transform(crs, mosaic.crs, *points.T), op=np.positive)[::-1])
 
     elsewhere = InputError(f"No plot of {path} lies on the mosaic. Check the coordinate system that it was saved in.")
     try:

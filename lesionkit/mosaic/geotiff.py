@@ -99,8 +99,8 @@ class Mosaic:
     def _pixel_m2(self) -> float:
         """On the ground, at the middle. The map's units may be degrees or feet, or stretched as in Web Mercator."""
         x, y = self.frame.size.times(0.5)
-        corners = [self.transform * corner for corner in ((x, y), (x + 100, y), (x, y + 100))]
-        longitudes, latitudes = warp.transform(self.crs, "EPSG:4326", *zip(*corners, strict=True))
+        corners = rasterio.transform.xy(self.transform, (y, y, y + 100), (x, x + 100, x))
+        longitudes, latitudes = warp.transform(self.crs, "EPSG:4326", *corners)
         equal_area = f"+proj=laea +lon_0={longitudes[0]} +lat_0={latitudes[0]} +datum=WGS84"
         metres = np.array(warp.transform("EPSG:4326", equal_area, longitudes, latitudes))
         return float(abs(np.linalg.det(metres[:, 1:] - metres[:, :1]))) / 100**2

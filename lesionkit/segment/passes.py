@@ -31,7 +31,6 @@ MAX_WINDOW_SPANS = 2.5  # bounds the work on a thin leaf that lies across the ph
 MAX_CLOSE_LEAF_LOGIT = 4
 HEALTHY_LOGIT = -4
 MIN_INPUT_SIDE_PX = 192
-KEPT_FROM_PX = 5  # on the logits. Zoomed in, the network may lose the middle of a lesion that is wider
 MIN_DECODED_PX, MAX_DECODED_PX = 600_000, 8_000_000
 
 
@@ -96,15 +95,11 @@ def look(photo: Photo, network: Network, card: Card, view: View) -> Look:
             weights = [0.5] + [card.overview_weight] * len(card.roles.non_leaf)
         for whole, closer, weight in zip(maps, _evidence(logits, window.size), weights, strict=True):
             whole[window.slices] = cv2.addWeighted(closer, 1 - weight, whole[window.slices], weight, 0)
-        if zoom > 1:
+        if zoom > 1:  # this only adds, since from so close the network may not know a large lesion
             lesions = slice(len(card.roles.leaf), None)
-            wide = np.stack(
-                [cv2.erode(plane, np.ones((KEPT_FROM_PX,) * 2, np.uint8)) for plane in logits[lesions]],
-                dtype=np.float32,
-            )
-            fine = run(pixels[window.slices], scale * zoom)[0][lesions]
-            for whole, *both in zip(maps[lesions], *(_evidence(own, window.size) for own in (wide, fine)), strict=True):
-                whole[window.slices] = np.maximum(*both)
+            closest = _evidence(run(pixels[window.slices], scale * zoom)[0][lesions], window.size)
+            for whole, own in zip(maps[lesions], closest, strict=True):
+                np.maximum(whole[window.slices], own, out=whole[window.slices])
     evidence = dict(zip(card.class_names, maps, strict=True))
     overview_leaf = _evidence(overview[:1], coarse)[0] if card.roles.leaf else None
     return Look(pixels, evidence, overview_leaf, unfamiliarity, zoom)

@@ -78,12 +78,12 @@ def measure(regions: Regions, lesion_classes: Collection[str], zoom: Zoom = NO_Z
 
 def place(regions: list[Region], leaves: list[Region]) -> Iterator[Lesion]:
     """Find each region's leaf, and clip it to the leaves. One that is on no leaf comes back as it was."""
-    corners = np.array([(leaf.box.x, leaf.box.y, leaf.box.right, leaf.box.bottom) for leaf in leaves]).reshape(-1, 4)
-    for region in regions:
-        box = region.box
-        near = np.flatnonzero(
-            (corners[:, :2] < (box.right, box.bottom)).all(1) & (corners[:, 2:] > box[:2]).all(1)
-        ).tolist()
+    corners, own = (
+        np.array([(*r.box[:2], r.box.right, r.box.bottom) for r in rs]).reshape(-1, 4) for rs in (leaves, regions)
+    )
+    reaches = ((corners[:, :2] < own[:, None, 2:]) & (corners[:, 2:] > own[:, None, :2])).all(2)
+    for region, reached in zip(regions, reaches, strict=True):
+        box, near = region.box, reached.nonzero()[0].tolist()
         if not region.area_px:  # found as a box and never outlined, so the box says where it lies
             shares = {index + 1: int(union([leaves[index]], box).sum()) for index in near}
             main = max(filter(shares.get, shares), key=shares.__getitem__, default=None)

@@ -15,24 +15,14 @@ from lesionkit.severity.units import Ruler
 Row = dict[str, str | int | float | None]
 
 OK, NO_LEAF, UNREADABLE = "ok", "no_leaf", "unreadable"
-LESION_COLUMNS = (
-    "photo",
-    "leaf",
-    "lesion",
-    "class",
-    "score",
-    "x",
-    "y",
-    "width",
-    "height",
-    *(f.name for f in fields(Shape)),
-)
+SHAPE_COLUMNS = tuple(field.name for field in fields(Shape))
+LESION_COLUMNS = ("photo", "leaf", "lesion", "class", "score", "x", "y", "width", "height", *SHAPE_COLUMNS)
 LESION_MM_COLUMNS = ("area_mm2", "length_mm", "breadth_mm", "perimeter_mm")
 DECIMALS = 4
 
 
 def lesion_row(photo_name: str, number: int, leaf: int | None, region: Region, zoom: Zoom) -> Row:
-    shape: Row = dict.fromkeys(f.name for f in fields(Shape))
+    shape: Row = dict.fromkeys(SHAPE_COLUMNS)
     if region.is_outlined:
         shape |= {name: round(value, 2) for name, value in vars(shape_of(region, zoom)).items()}
     score = None if region.score is None else round(region.score, DECIMALS)

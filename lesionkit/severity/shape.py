@@ -6,11 +6,12 @@ from typing import Any
 
 import cv2
 import numpy as np
-import shapely
 from numpy.typing import NDArray
 
 from lesionkit.geometry import outlines
 from lesionkit.regions import NO_ZOOM, Region, Zoom
+
+MAX_STEP_PX = 1.4
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,9 @@ def shape_of(region: Region, zoom: Zoom = NO_ZOOM) -> Shape:
     return Shape(zoom.area_px(region.area_px), length_px, breadth_px, perimeter_px, centre_x, centre_y)
 
 
-def smoothed(rings: Sequence[NDArray[Any]]) -> list[NDArray[np.float64]]:
+def smoothed(rings: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
     """Following every step of the pixel grid would make a circle's perimeter 27% too long."""
-    return [shapely.get_coordinates(shapely.simplify(shapely.linearrings(ring), 1.4)) for ring in rings]
+    return [own if len(own := cv2.approxPolyDP(ring, MAX_STEP_PX, True)[:, 0]) > 3 else ring for ring in rings]
 
 
 def lengths_of(rings: Sequence[NDArray[Any]], smooth: Sequence[NDArray[Any]]) -> tuple[float, float, float]:

@@ -21,15 +21,16 @@ def from_polygons(class_name: str, polygons: Sequence[Sequence[float]], size: Si
     """Rasterise by COCO's rule: the parts are united, and parts of under three points have no area."""
     if any(len(polygon) % 2 for polygon in polygons):
         raise ValueError("a polygon has an odd number of coordinates")
-    parts = [np.reshape(polygon, (-1, 2)) for polygon in polygons if len(polygon) >= 6]
+    parts = [np.array(polygon).reshape(-1, 2) for polygon in polygons if len(polygon) >= 6]
     if not parts:
         return None
     points = np.concatenate(parts)
-    if not (np.abs(points) < 10 * max(size)).all():
+    left, top, right, bottom = ends = *points.min(axis=0).tolist(), *points.max(axis=0).tolist()
+    if not all(abs(end) < 10 * max(size) for end in ends):
         raise ValueError("a polygon lies far outside the photo")
-    if np.abs(np.diff(points, axis=0)).sum() > MAX_OUTLINE_PX:
+    may_be_long = len(points) * (right - left + bottom - top) > MAX_OUTLINE_PX
+    if may_be_long and np.abs(np.diff(points, axis=0)).sum() > MAX_OUTLINE_PX:
         raise ValueError(f"its outline is longer than the limit of {MAX_OUTLINE_PX:,} pixels")
-    (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
     box = Box.between(math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom))
     box = box.grown(1).overlap(Box(0, 0, *size))
     if not box.size.area_px:
