@@ -122,7 +122,7 @@ class Region:
         cls, class_name: str, mask: Mask, x: int = 0, y: int = 0, score: float | None = None
     ) -> "Region | None":
         """Crop a mask whose corner lies at x, y. An empty mask gives None."""
-        [rows], [columns] = mask.any(axis=1).nonzero(), mask.any(axis=0).nonzero()
+        [rows], [columns] = np.nonzero(mask.any(axis=1)), np.nonzero(mask.any(axis=0))
         if not rows.size:
             return None
         tight = Box.between(int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1)
@@ -142,6 +142,9 @@ class Region:
     @property
     def is_outlined(self) -> bool:
         return self.mask is not None and self.area_px > 0
+
+    def covers(self, x: int, y: int) -> bool:
+        return self.box.holds(Box(x, y, 1, 1)) and bool(self.pixels[y - self.box.y, x - self.box.x])
 
     def moved(self, across_px: int, down_px: int) -> "Region":
         return replace(self, box=Box(self.box.x + across_px, self.box.y + down_px, *self.box.size))

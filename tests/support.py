@@ -2,6 +2,8 @@
 
 import csv
 import json
+import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,10 @@ ROOT = Path(__file__).parent.parent
 EXAMPLE = ROOT / "datasets" / "example"
 SHARED = ROOT.parent / "shared"
 
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+AWKWARD_NAME = "<img src=x onerror=alert(1)> & '.png"
+
+needs_chromium = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="Chromium is not on the PATH")
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data in ../shared is absent")
 
 

@@ -1,4 +1,3 @@
-import os
 import shutil
 
 import pypdfium2
@@ -8,12 +7,9 @@ from playwright.sync_api import sync_playwright
 
 import lesionkit
 from lesionkit.models.card import SHIPPED_FOLDER, read_card
-from tests.support import EXAMPLE, LEAF, rectangle, run, write_labels
+from tests.support import AWKWARD_NAME, CHROMIUM, EXAMPLE, LEAF, needs_chromium, rectangle, run, write_labels
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-pytestmark = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="Chromium is not on the PATH")
-
-AWKWARD_NAME = "<img src=x onerror=alert(1)> & '.png"
+pytestmark = needs_chromium
 
 
 @pytest.fixture

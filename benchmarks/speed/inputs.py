@@ -117,9 +117,12 @@ class Inputs:
 
     @made_once
     def stock_yolo(self, folder: Path) -> None:
-        """Ultralytics can load only its own layout. Nothing is learned, so like the other peer it finds nothing."""
+        """Ultralytics can load only its own layout. It sees a phone photo at 640 x 480, as Ultralytics does."""
         recipe = folder / "recipe.yaml"
-        recipe.write_text("{pretrained: false, val_share: 0, design: {encoder: yolo11n, photo_span_px: 554}}")
-        labels = Path(__file__).parents[2] / "datasets/example/labels.json"
-        options = ["--arch", "yolo", "--steps", "1", "--config", recipe, "-o", folder / "model"]
+        recipe.write_text(
+            "{pretrained: false, val_share: 0, learning_rate: 0.0045, lesion_threshold: 0.25, "
+            "design: {encoder: yolo11n, photo_span_px: 554}}"
+        )
+        labels = self.shared / "data/field/train.json"
+        options = ["--arch", "yolo", "--steps", "150", "--config", recipe, "-o", folder / "model"]
         subprocess.run([sys.executable, "-m", "lesionkit", "train", labels, *options], check=True, capture_output=True)

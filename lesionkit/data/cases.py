@@ -14,6 +14,7 @@ from lesionkit.data.labels.whole_leaves import Drawing, drawing_of, whole_leaves
 from lesionkit.data.photos import Photo
 from lesionkit.data.ratings import RatedCase as RatedCase
 from lesionkit.data.ratings import is_table, read_ratings
+from lesionkit.data.results.reviewed import is_results, read_reviewed
 from lesionkit.errors import InputError
 from lesionkit.regions import Regions
 from lesionkit.roles import LEAF, Roles
@@ -71,10 +72,14 @@ def read_cases(
     lesion_classes: Sequence[str] = (),
     unlabelled: str | None = None,
 ) -> list[Case]:
-    """Read labels or a ratings table. Faults that would make a figure wrong are raised, and the others logged."""
+    """Read labels, ratings or reviewed results. Faults that would make a figure wrong are raised, others logged."""
     path, folder = Path(data), Path(photo_folder) if photo_folder else None
     if is_table(path):
         return list(read_ratings(path, folder))
+    if is_results(path):
+        labels, rated = read_reviewed(path, folder)
+        announce((), labels.notes)
+        return [*(cases_of(labels, (), lesion_classes or ["all"]) if labels.photos else ()), *rated]
     labels = read_labels(path, folder)
     if path.is_dir():
         log.info("Reading %s as %s.", path, labels.format)

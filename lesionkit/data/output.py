@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import os
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator
@@ -31,8 +32,11 @@ class _Record(msgspec.Struct):
 
 
 @contextmanager
-def output_folder(folder: Path, command: str, inputs: Iterable[Path] = ()) -> Iterator[Path]:
-    """Give an empty folder to write in. Its files replace the last run's in `folder` if the block succeeds."""
+def output_folder(folder: Path, command: str, inputs: Iterable[Path] = (), in_part: bool = False) -> Iterator[Path]:
+    """Give an empty folder to write in. Its files replace the last run's in `folder` if the block succeeds.
+
+    `in_part` keeps those of the last run's that are not written anew.
+    """
     state = folder / STATE_FOLDER
     _refuse_if_foreign(folder, inputs)
     state.mkdir(parents=True, exist_ok=True)
@@ -48,8 +52,9 @@ def output_folder(folder: Path, command: str, inputs: Iterable[Path] = ()) -> It
             staging.mkdir()
             try:
                 yield staging
-                _move_in(staging, folder, command, owned)
-                shutil.rmtree(state / UNFINISHED_FOLDER, ignore_errors=True)
+                _move_in(staging, folder, command, owned, in_part)
+                if not in_part:
+                    shutil.rmtree(state / UNFINISHED_FOLDER, ignore_errors=True)
             except OSError as error:
                 if error.errno not in NO_ROOM:
                     raise
@@ -109,7 +114,10 @@ def _owned_files(folder: Path, command: str) -> dict[str, list[int]]:
 
 
 def _files_in(folder: Path) -> list[str]:
-    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    start = len(os.path.join(folder, ""))  # pathlib takes ten times as long over thousands of overlays
+    return sorted(
+        os.path.join(root, name)[start:].replace(os.sep, "/") for root, _, names in os.walk(folder) for name in names
+    )
 
 
 def _checksum(path: Path) -> int:
@@ -120,13 +128,14 @@ def _checksum(path: Path) -> int:
     return checksum
 
 
-def _move_in(staging: Path, folder: Path, command: str, owned: dict[str, list[int]]) -> None:
+def _move_in(staging: Path, folder: Path, command: str, owned: dict[str, list[int]], in_part: bool) -> None:
     fresh = {name: [_checksum(staging / name)] for name in _files_in(staging)}
+    kept = {name: owned.pop(name) for name in owned.keys() - fresh.keys()} if in_part else {}
     for name in {*owned, *fresh}:
         if (folder / name).exists() and _checksum(folder / name) not in owned.get(name, ()):
             _set_aside(folder / name)
     # Recorded first, so that a kill from here on leaves no file unaccounted for.
-    _record(folder, command, {name: owned.get(name, []) + fresh.get(name, []) for name in {*owned, *fresh}})
+    _record(folder, command, kept | {name: owned.get(name, []) + fresh.get(name, []) for name in {*owned, *fresh}})
     for name in owned.keys() - fresh.keys():
         (folder / name).unlink(missing_ok=True)
         with suppress(OSError):
@@ -134,7 +143,7 @@ def _move_in(staging: Path, folder: Path, command: str, owned: dict[str, list[in
     for name in fresh:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (staging / name).replace(folder / name)
-    _record(folder, command, fresh)
+    _record(folder, command, kept | fresh)
 
 
 def _set_aside(path: Path) -> None:

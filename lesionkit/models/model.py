@@ -90,6 +90,12 @@ class Model:
     def with_card(self, **changes: object) -> "Model":
         return self.changed(card=replace_field(self.card, **changes))
 
+    def at_threshold(self, threshold: float) -> "Model":
+        """The least mean score of a lesion moves along, or lowering the threshold would drop the lesions it widens."""
+        least, own, new = (p / (1 - p) for p in (self.card.min_lesion_score, self.card.lesion_threshold, threshold))
+        moved = least * new / own
+        return self.with_card(lesion_threshold=threshold, min_lesion_score=moved / (1 + moved))
+
     def changed(self, **attributes: object) -> "Model":
         changed = copy.copy(self)
         vars(changed).update(attributes)

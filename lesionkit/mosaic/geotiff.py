@@ -24,6 +24,9 @@ NO_DATA = 255  # in the mask that we write
 COLOURS = ("red", "green", "blue")
 SAMPLES_PER_SIDE = 12
 
+# rasterio hides this for its own scratch rasters, in a way that fails between threads.
+warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
+
 
 class Mosaic:
     """Any thread may read."""
@@ -112,8 +115,7 @@ def opened(path: Path) -> Iterator[Mosaic]:
         raise InputError(f"There is no file {path}. Give one GeoTIFF.")
     with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES, PROJ_NETWORK="OFF"):
         try:
-            with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
-                dataset = rasterio.open(path.absolute(), driver="GTiff")  # other formats can name web addresses
+            dataset = rasterio.open(path.absolute(), driver="GTiff")  # other formats can name web addresses
         except rasterio.RasterioIOError as error:
             raise InputError(f"{path} is not a GeoTIFF, or is damaged. Export the mosaic as a GeoTIFF.") from error
         with dataset:

@@ -6,14 +6,16 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from statistics import fmean, median
 from typing import TYPE_CHECKING
 
+from lesionkit.data.results.edits import ACCEPTED, CORRECTED, EXCLUDED, RATED
 from lesionkit.regions import Box
 from lesionkit.report.pages import axis_ticks, write_page
 from lesionkit.report.pictures import Thumbnail, class_colours
-from lesionkit.report.tables import Table, write_csv
+from lesionkit.report.tables import Table
 from lesionkit.severity.flags import ADVICE
 from lesionkit.severity.measure import Measurement
 from lesionkit.severity.rows import (
@@ -67,13 +69,16 @@ class Gallery:
     def offer(self, row: Row, thumbnail: Thumbnail) -> None:
         self._count += 1
         push = heapq.heappush if len(self._heap) < MAX_GALLERY else heapq.heappushpop
-        push(self._heap, (_concern(row), -self._count, row, thumbnail))
+        push(self._heap, (concern(row), -self._count, row, thumbnail))
 
-    def most_doubtful_first(self) -> list[tuple[Row, Thumbnail]]:
-        return [entry[2:] for entry in sorted(self._heap, reverse=True)]
+    def by_photo(self) -> dict[str, Thumbnail]:
+        return {str(row["photo"]): thumbnail for *_, row, thumbnail in self._heap}
 
 
-def _concern(row: Row) -> tuple[bool, float]:
+def concern(row: Row) -> tuple[bool, float]:
+    """The higher, the sooner a person should look at the photo."""
+    if row.get("review"):
+        return False, -1
     if row["severity_pct"] is None:
         return True, math.inf
     return bool(row["flags"]), float(row["doubt_pct"] or 0)
@@ -83,6 +88,7 @@ def summary(result: SeverityResult, healthy_pct: float) -> list[str]:
     """What was found, in a few plain sentences."""
     severities = _severities(result.photos)
     statuses = Counter(row["status"] for row in result.photos)
+    verdicts = Counter(row.get("review") for row in result.photos)
     sentences = ["No severity could be measured."]
     if severities:
         by_leaf = _severities(result.leaves)
@@ -97,40 +103,46 @@ def summary(result: SeverityResult, healthy_pct: float) -> list[str]:
         (statuses[NO_LEAF], "No leaf, and so no severity: {}."),
         (statuses[OK] - len(severities), "Lesions found but not outlined, so in no average, which may read low: {}."),
         (statuses[UNREADABLE], "Left out as unreadable: {}."),
-        (sum(bool(row["flags"]) for row in result.photos), "Counted, but flagged for you to check: {}."),
+        (
+            sum(bool(row["flags"]) and not row.get("review") for row in result.photos),
+            "Counted, but flagged for you to check: {}.",
+        ),
+        (verdicts[ACCEPTED], "Accepted in review: {}."),
+        (verdicts[CORRECTED] + verdicts[RATED], "Corrected in review: {}."),
+        (verdicts[EXCLUDED], "Excluded in review: {}."),
     ]
     return sentences + [text.format(counted(count, "photo")) for count, text in notes if count]
 
 
-def write_report(
-    folder: Path, page: str, result: SeverityResult, gallery: Gallery, tabulator: Tabulator, method: dict[str, str]
-) -> dict[str, Table]:
-    """Writes the page and the CSV files, and gives the sheets for the workbook."""
+def tables_of(result: SeverityResult, tabulator: Tabulator) -> dict[str, Table]:
     first = result.photos[0]
-    has_mm = "px_per_mm" in first
     amounts = [column for column in tabulator.amounts(Measurement([], [])) if column in first]
-    leaf_columns = [*result.leaves[0]] if result.leaves else ("photo", "leaf", *amounts, "flags", *Box._fields)
-    tables = {
+    leaf_columns = [*dict.fromkeys(chain(*result.leaves))] or ("photo", "leaf", *amounts, "flags", *Box._fields)
+    return {
         "photos": Table(list(first), result.photos),
         "leaves": Table(leaf_columns, result.leaves),
         "lesions": Table(result.lesion_columns, result.packed_lesions),
     }
-    for name, table in tables.items():
-        write_csv(folder / f"{name}.csv", table)
 
+
+def write_severity_page(
+    path: Path, result: SeverityResult, gallery: dict[str, Thumbnail], tabulator: Tabulator, method: dict[str, str]
+) -> None:
     stage_counts = Counter(row["stage"] for row in result.leaves)
     raised = {flag for row in result.photos for flag in str(row["flags"] or "").split(";")}
     severities = _severities(result.photos)
-    pictures = gallery.most_doubtful_first()
+    photos = sorted(result.photos, key=concern, reverse=True)
+    pictures = [(row, gallery[str(row["photo"])]) for row in photos if row["photo"] in gallery]
     write_page(
-        folder / page,
+        path,
         "severity.html",
         today=date.today().isoformat(),
         summary=summary(result, tabulator.healthy_pct),
         mean_pct=fmean(severities) if severities else None,
         result=result,
         measured_count=len(_severities(result.leaves)),
-        photos=sorted(result.photos, key=_concern, reverse=True),
+        photos=photos,
+        to_check_count=sum(bool(row["flags"] or row["status"] != OK) and not row.get("review") for row in photos),
         histogram=_histogram(_severities(result.leaves)),
         stages=[
             (stage, limits, stage_counts[stage])
@@ -141,11 +153,10 @@ def write_report(
         anchors={row["photo"]: number for number, (row, _) in enumerate(pictures, 1)},
         colours=class_colours(tabulator.lesion_classes),
         classes=tabulator.lesion_classes if len(tabulator.lesion_classes) > 1 else (),
-        area_unit="mm2" if has_mm else "px",
+        area_unit="mm2" if "px_per_mm" in photos[0] else "px",
         advice={flag.value: text for flag, text in ADVICE.items() if flag in raised},
         method=method,
     )
-    return tables | {"method": Table(("item", "note"), [{"item": item, "note": note} for item, note in method.items()])}
 
 
 def _severities(rows: list[Row]) -> list[float]:

@@ -3,33 +3,33 @@
 import logging
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from msgspec import to_builtins
-from msgspec.structs import asdict, replace
+import msgspec
 
 from lesionkit import __version__
-from lesionkit.data.clues import CLUES_FILE, Clues, named_clues
-from lesionkit.data.finding import PathLike, Photos
+from lesionkit.data.clues import named_clues
+from lesionkit.data.finding import Found, PathLike, Photos, find_photos
 from lesionkit.data.output import output_folder
 from lesionkit.data.progress import each_photo
+from lesionkit.data.results.edits import EditLog
+from lesionkit.data.results.measurements import Measurements, recording, refuse_if_changed
 from lesionkit.errors import InputError
 from lesionkit.models.devices import AUTO, device_for
 from lesionkit.models.model import ModelLike
-from lesionkit.report.run_record import warn_of_gaps, warn_of_left_out, write_run_record
-from lesionkit.report.severity import Gallery, SeverityResult, summary, write_report
-from lesionkit.report.tables import Table, write_csv, write_xlsx
+from lesionkit.report.run_record import warn_of_gaps, warn_of_left_out
+from lesionkit.report.severity import Gallery, SeverityResult, summary
 from lesionkit.severity import sources
 from lesionkit.severity.one_photo import Measured, measure_photo
-from lesionkit.severity.rows import Tabulator, is_in_mm
+from lesionkit.severity.results import Results, Run, TrialPlan, warn_of_strays
+from lesionkit.severity.rows import UNREADABLE, Tabulator
 from lesionkit.severity.scales import DEFAULT_SCALE, HEALTHY_PCT, find_scale, refuse_if_no_percentage
 from lesionkit.severity.units import stated_px_per_mm
 from lesionkit.tiles import View
 
 log = logging.getLogger(__name__)
-
-PHOTOS_PAGE = "photos.html"  # where report.html is the trial's
 
 
 def measure_severity(
@@ -66,82 +66,83 @@ def measure_severity(
         raise InputError("--control needs --layout: a table with the columns plot and treatment.")
     refuse_if_no_percentage(healthy_pct)
     stage_scale, px_per_mm = find_scale(scale), stated_px_per_mm(dpi, px_per_mm)
+    view = View(zoom, tile_px)
     if photos is not None:
-        source = sources.from_model(photos, model, lesion_classes, device_for(device, ray), View(zoom, tile_px))
+        source = sources.from_model(find_photos(photos), model, lesion_classes, device_for(device, ray), view)
     else:
         source = sources.from_labels(labels or "", photo_folder, leaf_classes, lesion_classes, unlabelled)
-    tabulator, trial = Tabulator(source.lesion_classes, stage_scale, healthy_pct, px_per_mm), None
-    if layout:
-        from lesionkit.trial.of_photos import PhotoTrial  # its libraries take a second to import
+    if layout and not Path(layout).is_file():
+        raise InputError(f"There is no file {layout}. Give the trial's table of plot and treatment as --layout.")
+    trial = TrialPlan(Path(layout).name, Path(layout).read_bytes(), control, date_order) if layout else None
+    run = Run(Tabulator((), stage_scale, healthy_pct, px_per_mm), {}, {}, trial, view=view)
+    return _measure(source, run, Path(out) if out else None, ray, Path(layout) if layout else None)
 
-        trial = PhotoTrial(Path(layout), control, date_order, source.found.photos)
 
-    with output_folder(Path(out), "severity", source.found.paths) if out else nullcontext() as folder:
-        result, gallery, clues = _measure_all(source, tabulator, folder, trial.unnamed if trial else set(), ray)
-        record = {"lesionkit": __version__, **source.facts}
-        if trial:
-            result.trial = trial.analyse(result, clues, record, folder, stage_scale, healthy_pct)
+def measure_again(results: Path, model: ModelLike, photo_folder: Path | None, device: str) -> SeverityResult:
+    """The same photos and settings, with another model. Reviewed photos keep their values."""
+    stored = Measurements(results, photo_folder)
+    run, photos = Results.read(stored).run, stored.photos()
+    for name, digest in stored.digests().items():
+        refuse_if_changed(photos[name], digest)
+    found = Found(list(photos.values()), run.facts["skipped_files"])
+    source = sources.from_model(found, model, (), device, run.view)
+    return _measure(source, replace(run, taught_from=run.taught_from or run.model_folder), results)
+
+
+def _measure(
+    source: sources.Source, run: Run, out: Path | None, ray: str | None = None, layout: Path | None = None
+) -> SeverityResult:
+    found, trial = source.found, run.trial.opened(layout) if run.trial else None
+    run.tabulator = replace(run.tabulator, lesion_classes=source.lesion_classes)
+    run.method, run.model_folder = source.method, source.model_folder
+    run.facts = {"lesionkit": __version__, **source.facts, "skipped_files": found.skipped}
+    wanting_codes = trial.unnamed(found.photos) if trial else set()
+    if out:
+        EditLog(out).latest()  # a damaged one is refused before the work
+
+    with output_folder(out, "severity", found.paths) if out else nullcontext() as folder:
+        measured, digests = _measure_all(source, run, wanting_codes, folder, out, ray)
+        results = Results(run, measured, trial)
+        if folder and out:
+            warn_of_strays(results.take_edits(EditLog(out).latest(), digests))
+            results.redraw(folder, [photo for photo in found.photos if results.has_own_outlines(photo.name)])
+        result = results.tabulate(folder)
         if folder:
-            page = PHOTOS_PAGE if trial else "report.html"
-            sheets = write_report(folder, page, result, gallery, tabulator, _method(source, tabulator, result))
-            write_xlsx(folder / "report.xlsx", (trial.write(folder, page) if trial else {}) | sheets)
-            write_csv(folder / CLUES_FILE, Table(Clues.__struct_fields__, list(map(asdict, clues))))
-            record |= {"scale": stage_scale.name, "healthy_pct": healthy_pct, "px_per_mm": px_per_mm}
-            record |= {"lesion_classes": source.lesion_classes, "skipped_files": source.found.skipped}
-            write_run_record(
-                folder, "severity", photo_count=len(clues), **record, scale_classes=to_builtins(stage_scale)
-            )
+            results.write_tables(folder, result)
+            results.write_report(folder, result)
     warn_of_gaps(result.photos)
-    warn_of_left_out(result.unreadable, source.found.skipped)
-    log.info("\n".join(summary(result, healthy_pct)))
+    warn_of_left_out(result.unreadable, found.skipped)
+    log.info("\n".join(summary(result, run.tabulator.healthy_pct)))
     if trial:
         trial.announce()
     if out:
-        log.info("Open %s", Path(out, "report.html"))
+        log.info("Open %s", out / "report.html")
     return result
 
 
 def _measure_all(
-    source: sources.Source, tabulator: Tabulator, folder: Path | None, wanting_codes: set[str], ray: str | None
-) -> tuple[SeverityResult, Gallery, list[Clues]]:
-    result, gallery, clues = SeverityResult(), Gallery(), []
-    work, photos = partial(measure_photo, source.see, tabulator, wanting_codes), source.found.photos
-    measured = each_photo(
-        work,
+    source: sources.Source, run: Run, wanting_codes: set[str], folder: Path | None, out: Path | None, ray: str | None
+) -> tuple[list[Measured], dict[str, str]]:
+    """Also gives the digests of the photos that were stored."""
+    measured, digests, gallery, photos = [], {}, Gallery(), source.found.photos
+    outcomes = each_photo(
+        partial(measure_photo, source.see, run.tabulator, wanting_codes),
         Measured,
         photos,
-        lambda p: (source.basis(p), tabulator, p.name in wanting_codes),
+        lambda photo: (source.basis(photo), run.tabulator, photo.name in wanting_codes),
         folder,
         "Measuring",
         ray,
     )
-    for own, photo in zip(measured, photos, strict=True):
-        result.photos.append(own.row)
-        result.leaves += own.leaves
-        result.packed_lesions.add(own.lesions, own.lesion_count)
-        clues.append(replace(own.clues, folder=named_clues(photo).folder))
-        if own.thumbnail:
-            gallery.offer(own.row, own.thumbnail)
-    if not tabulator.px_per_mm and not any(row["px_per_mm"] for row in result.photos):
-        for row in (*result.photos, *result.leaves):
-            for column in list(filter(is_in_mm, row)):
-                del row[column]
-    return result, gallery, clues
-
-
-def _method(source: sources.Source, tabulator: Tabulator, result: SeverityResult) -> dict[str, str]:
-    units = "Areas are in pixels of the full-size photo, so they depend on the camera's distance. Severity does not."
-    if tabulator.px_per_mm:
-        units = f"{tabulator.px_per_mm:.4g} pixels to the millimetre, as given."
-    elif card_count := sum(bool(row.get("px_per_mm")) for row in result.photos):
-        units = (
-            f"Millimetres come from the marker card, with its tilt corrected, in {card_count:,} of "
-            f"{len(result.photos):,} photos. They hold only where the leaf lies flat beside the card."
-        )
-    return {
-        "Severity": "The share of the leaf's area that lesions cover. A photo with no leaf has no severity, and is "
-        "in no average. A photo with several leaves pools their areas.",
-        **source.method,
-        "Stage": f"By {tabulator.scale.citation}. A leaf is healthy up to {tabulator.healthy_pct:g}%.",
-        "Units": units,
-    }
+    with recording(folder, out, lambda: msgspec.msgpack.encode(run)) if folder and out else nullcontext() as store:
+        for own, photo in zip(outcomes, photos, strict=True):
+            own.clues.folder = named_clues(photo).folder
+            measured.append(replace(own, outlines=b"", thumbnail=None))
+            if store:
+                if own.row["status"] != UNREADABLE:
+                    digests[photo.name] = photo.digest
+                store(photo, digests.get(photo.name), msgspec.msgpack.encode(measured[-1]), own.outlines)
+            if own.thumbnail:
+                gallery.offer(own.row, own.thumbnail)
+        run.gallery = gallery.by_photo()
+    return measured, digests

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -57,6 +57,14 @@ class Measurement:
         parts = [lesion.region if leaf is None else lesion.parts[leaf] for lesion in lesions]
         return leaves, parts, sum(leaf in (None, lesion.leaf) for lesion in lesions)
 
+    def without(self, numbers: Collection[int]) -> "Measurement":
+        """With those leaves, and what lies on them, left out."""
+        if not numbers:
+            return self
+        leaves = [leaf for number, leaf in enumerate(self.leaves, 1) if number not in numbers]
+        lesions = [own for own in place([own.region for own in self.lesions], leaves) if own.leaf]
+        return replace(self, leaves=leaves, lesions=lesions)
+
     @cached_property
     def _by_leaf(self) -> dict[int, list[Lesion]]:
         by_leaf = defaultdict(list)
@@ -82,7 +90,7 @@ def place(regions: list[Region], leaves: list[Region]) -> Iterator[Lesion]:
         np.array([(*r.box[:2], r.box.right, r.box.bottom) for r in rs]).reshape(-1, 4) for rs in (leaves, regions)
     )
     reaches = ((corners[:, :2] < own[:, None, 2:]) & (corners[:, 2:] > own[:, None, :2])).all(2)
-    for region, reached in zip(regions, reaches, strict=True):
+    for region, reached in zip(regions, np.asarray(reaches), strict=True):
         box, near = region.box, reached.nonzero()[0].tolist()
         if not region.area_px:  # found as a box and never outlined, so the box says where it lies
             shares = {index + 1: int(union([leaves[index]], box).sum()) for index in near}

@@ -1,16 +1,19 @@
 """Measuring one photo: its rows in each table, its scale, and its pictures."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from lesionkit.card.reading import Sighting, look_for_card
+import numpy as np
+
+from lesionkit.card.reading import look_for_card
 from lesionkit.data.clues import Clues, clues_of
 from lesionkit.data.photos import Photo
+from lesionkit.data.results.outlines import packed_regions
 from lesionkit.errors import UnreadablePhotoError
 from lesionkit.models.model import Prediction
-from lesionkit.regions import Box
+from lesionkit.regions import Box, Pixels, Regions, Size, Zoom
 from lesionkit.report.pictures import Picture, Thumbnail
 from lesionkit.roles import LEAF
 from lesionkit.severity.flags import Flag
@@ -20,15 +23,24 @@ from lesionkit.severity.units import Ruler
 
 MAX_SCALE_CONFLICT = 0.03  # between a stated scale and the card's
 
+Homography = list[list[float]]  # a marker card's: from shares of the photo's sides to millimetres
+
 
 @dataclass
 class Measured:
     row: Row
-    leaves: list[Row]
-    lesions: bytes  # packed
-    lesion_count: int
     clues: Clues
+    leaves: list[Row] = field(default_factory=list)
+    lesions: bytes = packed([])
+    lesion_count: int = 0
+    to_mm: Homography | None = None
+    # These two are stored or shown as they come, and not held for every photo.
+    outlines: bytes = b""
     thumbnail: Thumbnail | None = None
+
+    @property
+    def size(self) -> Size:
+        return Size(self.clues.width or 1, self.clues.height or 1)
 
 
 def measure_photo(
@@ -42,40 +54,64 @@ def measure_photo(
         if card.pixels is not None and seen.is_by_model:  # a model could take the card for a leaf
             seen = replace(see(replace(photo, hidden=card.pixels)), pixels=seen.pixels)
     except UnreadablePhotoError as error:
-        return Measured(row | {"problem": str(error)}, [], packed([]), 0, Clues(photo.name))
+        return Measured(row | {"problem": str(error)}, Clues(photo.name))
 
-    ruler, row["px_per_mm"], scale_flags = _scale(seen, card, tabulator.px_per_mm)
-    measurement, doubt = measure(seen.decoded, tabulator.lesion_classes, seen.zoom), seen.doubt
-    row |= tabulator.amounts(measurement, None, ruler)
-    row["status"], row["leaf_count"] = OK if measurement.leaves else NO_LEAF, len(measurement.leaves)
-    row["flags"] = ";".join((*doubt.flags, *scale_flags)) or None
+    blank = Measured(row, clues_of(photo), to_mm=None if card.to_mm is None else card.to_mm.tolist())
+    blank.clues.qr_codes, stated, doubt = "\n".join(card.qr_codes), tabulator.px_per_mm, seen.doubt
+    by_card = _card_px_per_mm(seen, blank.to_mm)
+    flags = [*doubt.flags, *[Flag.CARD_UNUSABLE] * (card.pixels is not None and not by_card and not stated)]
+    flags += [Flag.SCALE_CONFLICT] * bool(stated and by_card and abs(by_card / stated - 1) > MAX_SCALE_CONFLICT)
+    row["px_per_mm"], row["flags"] = rounded(stated or by_card), ";".join(flags) or None
     row["doubt_pct"] = None if doubt.severity_pct is None else round(doubt.severity_pct, 2)
-    leaves: list[Row] = [
-        {"photo": photo.name, "leaf": number, **tabulator.amounts(measurement, number, ruler), "flags": row["flags"]}
-        | leaf.box.rescaled(*seen.zoom)._asdict()
-        for number, leaf in enumerate(measurement.leaves, 1)
-    ]
-    lesions = [tabulator.lesion(photo.name, n, own, seen.zoom, ruler) for n, own in enumerate(measurement.lesions, 1)]
-    result = Measured(row, leaves, packed(lesions), len(lesions), clues_of(photo))
-    result.clues.qr_codes = "\n".join(card.qr_codes)
+    regions = counted_classes(seen.decoded, tabulator.lesion_classes)
+    measurement = measured_regions(regions, seen.photo_size)
+    result = tabulated(blank, measurement, tabulator)
     if folder:
-        shown = (*measurement.leaves, *(lesion.region for lesion in measurement.lesions))  # only what was counted
-        picture = Picture(
-            seen.pixels, replace(seen.decoded, class_names=(LEAF, *tabulator.lesion_classes), items=shown)
-        )
+        picture = picture_of(seen.pixels, regions, measurement)
         picture.save_overlay(folder, photo.name)
-        result.thumbnail = picture.thumbnail()
+        result.thumbnail, result.outlines = picture.thumbnail(), packed_regions(regions)
     return result
 
 
-def _scale(seen: Prediction, card: Sighting, stated: float | None) -> tuple[Ruler | None, float | None, list[Flag]]:
-    """The ruler, and its pixels to the millimetre at the leaves. A stated scale goes before the card's."""
-    size, ruler, px_per_mm = seen.decoded.size, None, None
-    if card.to_mm is not None:
-        ruler = Ruler.from_shares(card.to_mm, size)
-        box = Box.around([leaf.box for leaf in seen.decoded.of([LEAF])] or [seen.decoded.frame])
-        px_per_mm = seen.zoom.factors[0] / math.sqrt(ruler.pixel_mm2(box.x + box.width / 2, box.y + box.height / 2))
-    if stated:
-        conflicts = bool(px_per_mm and abs(px_per_mm / stated - 1) > MAX_SCALE_CONFLICT)
-        return Ruler.even(stated, seen.photo_size, size), rounded(stated), [Flag.SCALE_CONFLICT] * conflicts
-    return ruler, rounded(px_per_mm), [Flag.CARD_UNUSABLE] * (card.pixels is not None and not ruler)
+def counted_classes(regions: Regions, lesion_classes: tuple[str, ...]) -> Regions:
+    names = (*[LEAF] * (LEAF in regions.class_names), *lesion_classes)
+    return replace(regions, class_names=names, items=tuple(regions.of(names)))
+
+
+def measured_regions(regions: Regions, photo_size: Size) -> Measurement:
+    """For regions whose every class but the leaf is disease."""
+    return measure(regions, set(regions.class_names) - {LEAF}, Zoom(regions.size, photo_size))
+
+
+def tabulated(
+    own: Measured, measurement: Measurement, tabulator: Tabulator, left_out: Collection[int] = ()
+) -> Measured:
+    """With its rows filled in. The leaves with the numbers `left_out` get a row, and no part in any other."""
+    name, zoom, counted = own.clues.photo, measurement.zoom, measurement.without(left_out)
+    ruler = None if own.to_mm is None else Ruler.from_shares(np.array(own.to_mm), zoom.reduced)
+    if tabulator.px_per_mm:  # a stated scale goes before the card's
+        ruler = Ruler.even(tabulator.px_per_mm, zoom.full, zoom.reduced)
+    row = own.row | tabulator.amounts(counted, None, ruler)
+    row["status"], row["leaf_count"] = OK if counted.leaves else NO_LEAF, len(counted.leaves)
+    leaves: list[Row] = [
+        {"photo": name, "leaf": number, **tabulator.amounts(measurement, number, ruler), "flags": row["flags"]}
+        | leaf.box.rescaled(*zoom)._asdict()
+        for number, leaf in enumerate(measurement.leaves, 1)
+    ]
+    kept = (lesion for lesion in measurement.lesions if lesion.leaf not in left_out)
+    lesions = [tabulator.lesion(name, number, lesion, zoom, ruler) for number, lesion in enumerate(kept, 1)]
+    return replace(own, row=row, leaves=leaves, lesions=packed(lesions), lesion_count=len(lesions))
+
+
+def picture_of(pixels: Pixels, regions: Regions, measurement: Measurement) -> Picture:
+    """It shows only what was counted."""
+    return Picture(pixels, replace(regions, items=(*measurement.leaves, *(own.region for own in measurement.lesions))))
+
+
+def _card_px_per_mm(seen: Prediction, to_mm: Homography | None) -> float | None:
+    """At the leaves."""
+    if to_mm is None:
+        return None
+    ruler = Ruler.from_shares(np.array(to_mm), seen.decoded.size)
+    box = Box.around([leaf.box for leaf in seen.decoded.of([LEAF])] or [seen.decoded.frame])
+    return seen.zoom.factors[0] / math.sqrt(ruler.pixel_mm2(box.x + box.width / 2, box.y + box.height / 2))

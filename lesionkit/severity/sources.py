@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lesionkit.data.cases import MaskedCase, read_cases
-from lesionkit.data.finding import Found, PathLike, Photos, find_photos
+from lesionkit.data.finding import Found, PathLike
 from lesionkit.data.labels.whole_leaves import Drawing, whole_leaves
 from lesionkit.data.photos import Photo
 from lesionkit.errors import InputError
+from lesionkit.models.card import SHIPPED_FOLDER
 from lesionkit.models.devices import set_up
 from lesionkit.models.model import ModelLike, Prediction
 from lesionkit.regions import Regions
@@ -35,10 +36,10 @@ class Source:
     method: dict[str, str]  # for people
     facts: dict[str, object]  # for run.json
     basis: Callable[[Photo], object]  # all that a photo's regions depend on, beside the photo
+    model_folder: str | None = None
 
 
-def from_model(photos: Photos, model: ModelLike, lesion_classes: Sequence[str], device: str, view: View) -> Source:
-    found = find_photos(photos)
+def from_model(found: Found, model: ModelLike, lesion_classes: Sequence[str], device: str, view: View) -> Source:
     loaded = set_up(model, found.photos, device, view).with_lesion_classes(lesion_classes)
     card = loaded.card
     name = "lesionkit's general model" if loaded.name == "default" else f"the model '{loaded.name}'"
@@ -59,9 +60,9 @@ def from_model(photos: Photos, model: ModelLike, lesion_classes: Sequence[str], 
         method["Outlines"] += f" It looked up to {view.zoom:g} times as closely as it learned to."
         if card.output == "pixels":
             method["Smallest lesion"] += " Looking closer lowers that share by the square of the zoom."
-    return Source(
-        found, loaded.predict, loaded.roles.require_lesion(), method, loaded.facts, lambda photo: (card, loaded.facts)
-    )
+    facts, classes = loaded.facts, loaded.roles.require_lesion()
+    folder = "default" if loaded.folder == SHIPPED_FOLDER else str(loaded.folder.resolve()) if loaded.folder else None
+    return Source(found, loaded.predict, classes, method, facts, lambda photo: (card, facts), folder)
 
 
 def from_labels(

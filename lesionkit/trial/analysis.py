@@ -103,9 +103,15 @@ class Analysis:
             leaf_count = len(own.leaves) if own.incidence_pct is not None else None
             measures = {name: rounded(getattr(own, name)) for name in PLOT_MEASURES}
             stage = self.scale.stage(own.severity_pct, self.healthy_pct)
-            return {**_named(plot), "date": day.text or None, "leaf_count": leaf_count, **measures, "stage": stage}
+            cells = {**_named(plot), "date": day.text or None, "leaf_count": leaf_count, **measures, "stage": stage}
+            if is_reviewed:
+                by_model = [leaf.model_severity_pct if leaf.is_corrected else leaf.severity_pct for leaf in own.leaves]
+                known = [value for value in by_model if value is not None]
+                cells["corrected_count"] = sum(leaf.is_corrected for leaf in own.leaves)
+                cells["model_severity_pct"] = rounded(sum(known) / len(known)) if known else None
+            return cells
 
-        plots = self.layout.plots.values()
+        plots, is_reviewed = self.layout.plots.values(), any(own.is_corrected for own in self.observations)
         return [row(plot, day, own[plot]) for plot in plots for day, own in self.by_day.items() if plot in own]
 
     def _curve_rows(self) -> list[Row]:
@@ -187,6 +193,9 @@ class Analysis:
     def _notes_on_data(self) -> Iterable[str]:
         if merged := [day.text for day, first in self._visits.items() if day != first]:
             yield f"A visit that took several days counts on its first, and not on {some_of(merged)}."
+        if corrected := {(own.results, own.name) for own in self.observations if own.is_corrected}:
+            which = counted(len(corrected), "photo was", "photos were")
+            yield f"{which} corrected in review. plots.csv has the model's values too."
         if flagged := {(own.results, own.name) for own in self.observations if own.is_flagged}:
             yield f"{counted(len(flagged), 'photo is', 'photos are')} flagged as doubtful, yet counted."
         if len({(run.get("model_id"), run.get("lesion_threshold")) for run in self.evidence.runs}) > 1:

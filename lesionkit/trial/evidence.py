@@ -9,6 +9,7 @@ from typing import Any
 
 from lesionkit.data import tables
 from lesionkit.data.clues import CLUES_FILE, Clues, read_clues
+from lesionkit.data.results.edits import CORRECTED, EXCLUDED, RATED, EditLog, last_revision
 from lesionkit.errors import InputError
 from lesionkit.regions import Box
 from lesionkit.report.run_record import FORMAT_VERSION
@@ -23,6 +24,7 @@ RATING_NAMES = {
     "date": ("day", "days", "dai", "dap", "dat", "assessment_date", "datum", "fecha", "data", "time"),
 }
 LEAF_NUMBERS = ("severity_pct", "lesion_count", *Box._fields)
+MODEL_SEVERITY = "model_severity_pct"
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Observation:
     results: Path | None = None  # the folder with its overlay
     box: Box | None = None
     is_flagged: bool = False
+    is_corrected: bool = False
+    model_severity_pct: float | None = None  # if it is
 
 
 @dataclass
@@ -61,6 +65,13 @@ class Evidence:
             by_photo[leaf["photo"]].append(leaf)
         for row, own, match in zip(photos, clues, matches, strict=True):
             measured = [leaf for leaf in by_photo[row["photo"]] if leaf["severity_pct"] is not None]
+            if row["status"] == EXCLUDED:
+                self.left_out.append((own.photo, f"excluded in review ({row.get('review_reason')})"))
+                continue
+            for leaf in (leaf for leaf in by_photo[row["photo"]] if leaf.get("review") == EXCLUDED):
+                self.left_out.append(
+                    (f"{own.photo}, leaf {leaf['leaf']}", f"excluded in review ({leaf['review_reason']})")
+                )
             if not measured or not match.plot:
                 unmeasured = (
                     "no leaf was found" if row["status"] == NO_LEAF else row.get("problem") or "it has no severity"
@@ -83,7 +94,9 @@ class Evidence:
                         own,
                         results,
                         box,
-                        bool(row["flags"]),
+                        bool(row["flags"]) and not leaf.get("review"),
+                        leaf.get("review") in (CORRECTED, RATED),
+                        None if leaf.get(MODEL_SEVERITY) is None else float(leaf[MODEL_SEVERITY] or 0),
                     )
                 )
         if count := sum(match.camera_disagrees for match in matches):
@@ -93,16 +106,24 @@ class Evidence:
 
     def add_results(self, folder: Path, layout: Layout, date_order: str | None) -> None:
         self.runs.append(_run_record(folder))
-        photos = [*tables.read_table(folder / "photos.csv", ("photo", "status"), ("flags", "problem")).values()]
+        photos = [
+            *tables.read_table(
+                folder / "photos.csv", ("photo", "status"), ("flags", "problem", "review_reason")
+            ).values()
+        ]
         leaves: list[Row] = []
         if any(row["status"] == "ok" for row in photos):
             for line, row in tables.read_table(
-                path := folder / "leaves.csv", ("photo", "severity_pct"), LEAF_NUMBERS[1:]
+                path := folder / "leaves.csv",
+                ("photo", "severity_pct"),
+                (*LEAF_NUMBERS[1:], MODEL_SEVERITY, "leaf", "review", "review_reason"),
             ).items():
                 numbers = {
-                    key: tables.number(row[key], f"Line {line} of {path}", key) for key in LEAF_NUMBERS if key in row
+                    key: tables.number(row[key], f"Line {line} of {path}", key)
+                    for key in (*LEAF_NUMBERS, MODEL_SEVERITY)
+                    if key in row
                 }
-                leaves.append({"photo": row["photo"], **numbers})
+                leaves.append({**row, **numbers})
         known = read_clues(folder / CLUES_FILE) if (folder / CLUES_FILE).exists() else {}
         clues = [known.get(row["photo"]) or Clues(row["photo"]) for row in photos]
         matches = match_photos(clues, layout, date_order)
@@ -169,4 +190,6 @@ def _run_record(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder} holds no results of `lesionkit severity`. For photos, run that with --layout.")
     if record.get("format") not in range(1, FORMAT_VERSION + 1):
         raise InputError(f"The results in {folder} are from a newer lesionkit. Upgrade lesionkit to use them.")
+    if record.get("review_revision", 0) != last_revision(EditLog(folder).latest()):
+        raise InputError(f"The tables in {folder} lack the last edits. Run `lesionkit review` on it, then stop that.")
     return dict(record)

@@ -20,15 +20,20 @@ from lesionkit.trial.report import log_trial, result_of, write_trial
 class PhotoTrial:
     """A faulty layout, control or folder date is refused here, before any photo is measured."""
 
-    def __init__(self, layout: Path, control: str | None, date_order: str | None, photos: Sequence[Photo]) -> None:
+    def __init__(self, layout: Path, control: str | None, date_order: str | None) -> None:
         refuse_if_no_order(date_order)
         self._layout, self._date_order = read_layout(layout), date_order
         self._control = self._layout.treatment_called(control) if control else None
+
+    def unnamed(self, photos: Sequence[Photo]) -> set[str]:
+        """The photos whose names give no plot. Only these are worth a closer look for a small QR code."""
         named = list(map(named_clues, photos))
-        folder_days(list(map(folder_of, named)), date_order)
-        matches = match_photos(named, self._layout, date_order or DAY_FIRST)
-        # Only these are worth a closer look for a small QR code.
-        self.unnamed = {clues.photo for clues, match in zip(named, matches, strict=True) if not match.plot}
+        folder_days(list(map(folder_of, named)), self._date_order)
+        return {name for name, plot in self.plots(named).items() if not plot}
+
+    def plots(self, clues: Sequence[Clues]) -> dict[str, str | None]:
+        matches = match_photos(clues, self._layout, self._date_order or DAY_FIRST)
+        return {own.photo: match.plot.name if match.plot else None for own, match in zip(clues, matches, strict=True)}
 
     def analyse(
         self,

@@ -11,7 +11,9 @@ from lesionkit.data.labels.labelme import read_labelme
 from lesionkit.data.labels.masks import mask_files, read_masks
 from lesionkit.data.labels.voc import read_voc
 from lesionkit.data.labels.yolo import holds_yolo_labels, read_yolo
+from lesionkit.data.results.reviewed import is_results, read_reviewed
 from lesionkit.errors import InputError, UnreadablePhotoError
+from lesionkit.wording import counted
 
 READ = "COCO, YOLO, Pascal VOC, LabelMe or PNG masks"
 COCO, LABELME, VOC = "COCO", "LabelMe", "Pascal VOC"
@@ -39,6 +41,14 @@ def read_labels(given: Path, photo_folder: Path | None = None) -> LabelSet:
     for path in filter(None, (given, photo_folder)):
         if not path.exists():
             raise InputError(f"{path} does not exist.")
+    if is_results(given):
+        labels, rated = read_reviewed(given, photo_folder)
+        if not labels.photos:
+            raise InputError(f"The reviewed photos in {given} have only typed percents, and those have no outlines.")
+        labels.notes += [f"Left out {counted(len(rated), 'photo')} with a typed percent, and so no outlines."] * bool(
+            rated
+        )
+        return labels
     labels = _read(given, photo_folder)
     if not labels.photos and not labels.faults:
         raise InputError(f"{given} lists no photos.")

@@ -1,0 +1,1 @@
+"""What a folder of results keeps beside its report: the measurements, and the edits made in review."""
