@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 MAX_PHOTO_PX = 250_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "AVIF", "HEIF")
 DIM_LEVEL = 64  # a 16-bit picture that stays under this holds a camera's 14 bits or fewer
+STRIP_PX = 1_000_000
 GEO_KEYS_TAG = 34735
 HUGE_PX = 50_000_000
 _decoding_huge = threading.Lock()  # one at a time, since only a JPEG can be decoded small
@@ -127,7 +128,7 @@ class Photo:
             image = _in_8_bits(stored)
             if is_deep and np.max(image.convert("RGB").getextrema()) < DIM_LEVEL:
                 image = self._brightened()
-            pixels = np.asarray(_to_srgb(image if is_drafted else _reduced(image, reduction), profile))
+            pixels = _as_array(_to_srgb(image if is_drafted else _reduced(image, reduction), profile))
             if is_drafted and (pixels[-1, -8:] == 128).all() | self._ends_in_zeros():
                 # A decoder fills what a cut file lacks with grey, and only warns. Its warnings are worth a second look.
                 simplejpeg.decode_jpeg(
@@ -225,6 +226,14 @@ def _reduced(image: Image.Image, reduction: int) -> Image.Image:
         if reduction > 1 and image.mode in ("RGB", "RGBA", "CMYK", "L") and "transparency" not in image.info
         else image
     )
+
+
+def _as_array(image: Image.Image) -> Pixels:
+    """In strips, since NumPy's own conversion holds two more copies of the whole picture."""
+    pixels, step = np.empty((image.height, image.width, 3), np.uint8), max(1, STRIP_PX // image.width)
+    for top in range(0, image.height, step):
+        pixels[top : top + step] = np.asarray(image.crop((0, top, image.width, min(top + step, image.height))))
+    return pixels
 
 
 def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -21,23 +22,27 @@ def from_polygons(class_name: str, polygons: Sequence[Sequence[float]], size: Si
     """Rasterise by COCO's rule: the parts are united, and parts of under three points have no area."""
     if any(len(polygon) % 2 for polygon in polygons):
         raise ValueError("a polygon has an odd number of coordinates")
-    parts = [np.array(polygon).reshape(-1, 2) for polygon in polygons if len(polygon) >= 6]
+    # In plain Python, since for a lesion's few points NumPy's calls cost several times as much.
+    parts = [polygon for polygon in polygons if len(polygon) >= 6]
     if not parts:
         return None
-    points = np.concatenate(parts)
-    left, top, right, bottom = ends = *points.min(axis=0).tolist(), *points.max(axis=0).tolist()
-    if not all(abs(end) < 10 * max(size) for end in ends):
+    numbers, reach = [number for part in parts for number in part], 10 * max(size)
+    if not all(-reach < number < reach for number in numbers):
         raise ValueError("a polygon lies far outside the photo")
-    may_be_long = len(points) * (right - left + bottom - top) > MAX_OUTLINE_PX
-    if may_be_long and np.abs(np.diff(points, axis=0)).sum() > MAX_OUTLINE_PX:
+    left, top, right, bottom = min(numbers[::2]), min(numbers[1::2]), max(numbers[::2]), max(numbers[1::2])
+    may_be_long = len(numbers) * (right - left + bottom - top) > MAX_OUTLINE_PX
+    if may_be_long and np.abs(np.diff(np.reshape(numbers, (-1, 2)), axis=0)).sum() > MAX_OUTLINE_PX:
         raise ValueError(f"its outline is longer than the limit of {MAX_OUTLINE_PX:,} pixels")
-    box = Box.between(math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom))
-    box = box.grown(1).overlap(Box(0, 0, *size))
+    box = Box.between(math.floor(left) - 1, math.floor(top) - 1, math.ceil(right) + 1, math.ceil(bottom) + 1)
+    box = box.overlap(Box(0, 0, *size))
     if not box.size.area_px:
         return None
     # pycocotools rounds to fifths of a pixel. Doing that before the shift keeps its ties falling the same way.
-    shifted = [np.where(part < 0, part, np.floor(5 * part + 0.5) / 5) - box[:2] for part in parts]
-    runs = coco_mask.frPyObjects([part.ravel().tolist() for part in shifted], box.height, box.width)
+    shifted = [
+        [(own if own < 0 else math.floor(5 * own + 0.5) / 5) - corner for own, corner in zip(part, cycle(box[:2]))]
+        for part in parts
+    ]
+    runs = coco_mask.frPyObjects(shifted, box.height, box.width)
     return Region.from_mask(class_name, coco_mask.decode(coco_mask.merge(runs)).view(bool), box.x, box.y)
 
 

@@ -16,7 +16,7 @@ from lesionkit.geometry import connected_regions
 from lesionkit.regions import Box, Region, Regions, union
 from lesionkit.roles import LEAF, Roles, name_key
 
-SAMPLE_PHOTOS = 20
+SAMPLE_PHOTOS, SAMPLE_LESIONS = 20, 100
 MIN_DEAD_LEAF_SHARE = 0.1  # of the largest leaf
 MIN_RIM_SHARE = 0.3  # of a region's rim that must run along the leaf, for it to be a part of that leaf
 
@@ -32,7 +32,7 @@ def drawing_of(photos: Iterable[Regions], roles: Roles) -> Drawing:
     pairs = ((regions, regions.of(roles.leaf), regions.of(roles.lesion or ())) for regions in photos)
     total_px = on_leaf_px = hugging_px = 0
     for regions, leaves, lesions in islice((pair for pair in pairs if all(pair)), SAMPLE_PHOTOS):
-        for lesion in lesions:
+        for lesion in lesions[:: 1 + len(lesions) // SAMPLE_LESIONS]:
             total_px += lesion.area_px
             on_leaf_px += int(np.count_nonzero(lesion.pixels & union(leaves, lesion.box)))
             hugging_px += lesion.area_px * (_rim_share(lesion, leaves, _gap_px(regions)) >= MIN_RIM_SHARE)

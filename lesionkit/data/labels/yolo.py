@@ -157,7 +157,7 @@ def lines_of(regions: Regions) -> str:
         points = (
             _one_ring(region) if region.is_outlined else [(box.x + box.width / 2, box.y + box.height / 2), box.size]
         )
-        shares = " ".join(f"{share:.7g}" for share in np.divide(points, regions.size).ravel().tolist())
+        shares = " ".join(map("{:.7g}".format, np.divide(points, regions.size).ravel().tolist()))
         lines.append(f"{regions.class_names.index(region.class_name)} {shares}\n")
     return "".join(lines)
 
@@ -166,6 +166,8 @@ def _one_ring(region: Region) -> np.ndarray:
     """YOLO has neither holes nor parts, so each further ring hangs on the first by a bridge of no width."""
     outer, holes = outlines(region)
     first, *others = [*outer, *holes]
+    if not others:
+        return first
     hung: dict[int, list[np.ndarray]] = {}
     for ring in others:
         start = int(np.square(first - ring[0]).sum(axis=1).argmin())
