@@ -46,7 +46,7 @@ def main() -> None:
     options = parser.parse_args()
 
     print("| " + " | ".join(COLUMNS) + " |\n" + "|---" * len(COLUMNS) + "|")
-    for entry in ARCHITECTURES:
+    for entry in (entry for entry in ARCHITECTURES if entry.output != "classes"):
         name = entry.name if entry is find_architecture(entry.name) else f"{entry.backend}-{entry.name}"
         if name not in (options.only or [name]) or not all(map(find_spec, entry.needs)):
             continue

@@ -13,6 +13,8 @@ os.environ.update(
 
 if TYPE_CHECKING:
     from lesionkit.card.command import print_cards as print_cards
+    from lesionkit.classify.classifier import load_classifier as load_classifier
+    from lesionkit.classify.command import classify_photos as classify_photos
     from lesionkit.curation.check import check_labels as check_labels
     from lesionkit.curation.convert import convert_labels as convert_labels
     from lesionkit.detect.command import detect_lesions as detect_lesions
@@ -34,9 +36,11 @@ _HOMES = {
     "Regions": "regions",
     "analyse_trial": "trial.command",
     "check_labels": "curation.check",
+    "classify_photos": "classify.command",
     "convert_labels": "curation.convert",
     "detect_lesions": "detect.command",
     "evaluate_model": "evaluation.command",
+    "load_classifier": "classify.classifier",
     "load_model": "models.model",
     "measure_mosaic": "mosaic.command",
     "measure_severity": "severity.command",

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from lesionkit.errors import InputError
 
-# A map for each class; or one box for each lesion; or one box and one mask for each lesion.
-Output = Literal["pixels", "boxes", "masks"]
+# A map for each class; or one box for each lesion; or one box and one mask for each lesion; or a photo's class.
+Output = Literal["pixels", "boxes", "masks", "classes"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Architecture:
 
 
 _PIXELS, _INSTANCES = "training.pixels.trainer:PixelTrainer", "training.instances.trainer:InstanceTrainer"
+_CLASSES = "training.classes.trainer:ClassTrainer"
 _YOLO: dict[str, Any] = {
     "trainer": "training.instances.yolo:YoloTrainer",
     "needs": (*Architecture.needs, "ultralytics"),
@@ -50,8 +51,21 @@ ARCHITECTURES = (
     Architecture("yolo-seg", "ultralytics", "masks", "detect.yolo:YoloSeg", **_YOLO),
     Architecture("faster-rcnn", "detectron2", "boxes", "detect.detectron:FasterRcnn", **_DETECTRON2),
     Architecture("mask-rcnn", "detectron2", "masks", "detect.detectron:MaskRcnn", **_DETECTRON2),
+    Architecture("classifier", "timm", "classes", "classify.networks:Transfer", _CLASSES),
+    Architecture("dcnn", "lesionkit", "classes", "classify.networks:Dcnn", _CLASSES),
 )
 NAMES = tuple(dict.fromkeys(entry.name for entry in ARCHITECTURES))
+
+# Short names for a small member of each family. Any other backbone goes by its name in timm.
+BACKBONES = {
+    "mobilenet": "mobilenetv4_conv_small.e2400_r224_in1k",
+    "resnet": "resnet18.a1_in1k",
+    "densenet": "densenet121.ra_in1k",
+    "vgg": "vgg11_bn.tv_in1k",
+    "inception": "inception_v3.tv_in1k",
+    "efficientnet": "efficientnet_b0.ra_in1k",
+    "dinov2-small": "vit_small_patch14_dinov2.lvd142m",
+}
 
 
 def find_architecture(name: str, backend: str | None = None) -> Architecture:

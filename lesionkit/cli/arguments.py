@@ -6,6 +6,7 @@ from lesionkit import __version__, architectures
 
 PHOTOS_HELP = "photos, or folders to search in depth"
 DATA_HELP = "labels (COCO, YOLO, Pascal VOC, LabelMe or PNG masks), or a table of photo and severity_pct"
+ANY_DATA_HELP = f"{DATA_HELP}; for a classifier, a folder for each class"
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -55,6 +56,15 @@ def build_parser() -> argparse.ArgumentParser:
     _add_model(segment)
     _add_running_options(segment)
 
+    classify = command("classify", "Name the disease in each photo, and show where the model looked.", "classes")
+    classify.add_argument("photos", nargs="+", metavar="PHOTOS", help=PHOTOS_HELP)
+    classify.add_argument("--model", metavar="M", help="a folder from `lesionkit train --arch classifier`")
+    classify.add_argument(
+        "--min-score", type=float, metavar="S", help="say `unsure` below this, 0 to 1 (default: the model's own)"
+    )
+    classify.add_argument("--heat-map", choices=("grad-cam", "occlusion", "none"), help="(default: grad-cam)")
+    _add_ray(classify)
+
     mosaic = command("mosaic", "Map the lesions in a drone orthomosaic, and measure each plot.", "mosaic")
     mosaic.add_argument("mosaic", metavar="GEOTIFF", help="of any size, in red, green and blue")
     mosaic.add_argument("--plots", metavar="F", help="a GeoJSON file of polygons to measure")
@@ -63,14 +73,30 @@ def build_parser() -> argparse.ArgumentParser:
     _add_device(mosaic)
 
     train = command("train", "Train a model on your labels, or adapt one to your masks or ratings.", "model")
-    train.add_argument("data", nargs="*", metavar="DATA", help=DATA_HELP)
+    train.add_argument("data", nargs="*", metavar="DATA", help=ANY_DATA_HELP)
     train.add_argument("--arch", metavar="A", help=f"one of {', '.join(architectures.NAMES)} (default: unet)")
+    train.add_argument(
+        "--backbone", metavar="B", help=f"the encoder: {', '.join(architectures.BACKBONES)}, or any name in timm"
+    )
+    train.add_argument(
+        "--frozen", action=argparse.BooleanOptionalAction, help="keep a classifier's backbone as it is, or fine-tune it"
+    )
+    train.add_argument("--stages", type=int, choices=(3, 4, 5), help="a dcnn's depth (default: 5)")
+    train.add_argument(
+        "--augment",
+        nargs="+",
+        metavar="KIND",
+        help="any of position, colour and pca, and for classifiers style and gan; or none",
+    )
+    train.add_argument("--search", type=int, metavar="N", help="first try N sets of settings, and train with the best")
     train.add_argument("--backend", metavar="B", help="the library to build on, where an architecture has several")
     train.add_argument("--weights", metavar="F", help="start from this checkpoint, in that library's own format")
     train.add_argument("--backend-config", metavar="F", help="that library's own YAML config")
     train.add_argument("--from", dest="from_model", metavar="M", help="adapt this model folder, or `default`")
     train.add_argument("--val", action="append", metavar="DATA", help="score on this (default: a fifth of the photos)")
-    train.add_argument("--minutes", type=float, metavar="N", help="for the whole command (default: 15, or 2 to adapt)")
+    train.add_argument(
+        "--minutes", type=float, metavar="N", help="for the whole command (default: 15; 5 for a classifier; 2 to adapt)"
+    )
     train.add_argument("--steps", type=int, metavar="N", help="stop after this many steps; repeats exactly")
     train.add_argument("--seed", type=int, metavar="N", help="for the split, the weights and the crops (default: 0)")
     train.add_argument("--config", metavar="F", help="a YAML recipe; options given here take its place")
@@ -78,8 +104,8 @@ def build_parser() -> argparse.ArgumentParser:
     _add_device(train)
     _add_label_options(train)
 
-    evaluate = command("evaluate", "Score models against masks or ratings.", "evaluation")
-    evaluate.add_argument("data", metavar="DATA", help=DATA_HELP)
+    evaluate = command("evaluate", "Score models against masks, ratings or class folders.", "evaluation")
+    evaluate.add_argument("data", metavar="DATA", help=ANY_DATA_HELP)
     evaluate.add_argument(
         "--model", dest="models", action="append", metavar="M", help="a model folder; may be repeated"
     )
@@ -110,7 +136,11 @@ def _add_running_options(command: argparse.ArgumentParser, with_ray: bool = True
     command.add_argument("--tile-px", type=int, metavar="N", help="a tile's side, or 0 for none (default: as needed)")
     _add_device(command)
     if with_ray:
-        command.add_argument("--ray", metavar="ADDRESS", help="spread the photos over this Ray cluster")
+        _add_ray(command)
+
+
+def _add_ray(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--ray", metavar="ADDRESS", help="spread the photos over this Ray cluster")
 
 
 def _add_trial_options(command: argparse.ArgumentParser) -> None:

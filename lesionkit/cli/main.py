@@ -14,6 +14,7 @@ FUNCTIONS = {
     "severity": "measure_severity",
     "detect": "detect_lesions",
     "segment": "segment_photos",
+    "classify": "classify_photos",
     "mosaic": "measure_mosaic",
     "train": "train_model",
     "evaluate": "evaluate_model",

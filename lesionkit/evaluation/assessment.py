@@ -3,9 +3,11 @@
 import time
 from collections import deque
 from dataclasses import dataclass
+from typing import Any
 
 from lesionkit.data.cases import Case, MaskedCase
 from lesionkit.evaluation.scoring import Scores, score, scored_names
+from lesionkit.evaluation.wording import describe
 from lesionkit.models.card import SHIPPED_FOLDER
 from lesionkit.models.model import Model
 from lesionkit.models.provenance import digest, read_digests
@@ -22,6 +24,17 @@ class ModelScores:
     scores: Scores
     cautions: list[str]
     photos_per_second: float | None
+
+    @property
+    def unreadable(self) -> dict[str, str]:
+        return {photo.photo: photo.problem for photo in self.scores.photos if photo.problem}
+
+    def describe(self) -> str:
+        return describe(self.scores)
+
+    def as_json(self) -> dict[str, Any]:
+        own = {"model": self.name, "cautions": self.cautions, "photos_per_second": self.photos_per_second}
+        return own | self.scores.as_json()
 
 
 def assess(name: str, model: Model, cases: list[Case]) -> ModelScores:

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -39,6 +39,10 @@ class Design(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     anchor_ratios: Positives | None = None  # height over width
     max_count: Annotated[int, msgspec.Meta(ge=1)] | None = None  # in one photo; reaching it raises a flag
 
+    # For classifiers.
+    side_px: Annotated[int, msgspec.Meta(ge=32, le=2048)] | None = None  # of the square that a photo is resized to
+    stages: Literal[3, 4, 5] | None = None  # of a dcnn
+
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT_VERSION
@@ -58,6 +62,9 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     # For mosaics, which have no frame or lone leaf to take a scale from.
     photo_scale: Annotated[float, msgspec.Meta(gt=0)] = 1  # the network's pixels to one of a typical training photo
     mm_per_px: Annotated[float, msgspec.Meta(gt=0)] | None = None  # on those photos
+    # For classifiers.
+    temperature: Annotated[float, msgspec.Meta(gt=0)] = 1  # divides the logits, so that a score is a chance
+    unsure_below: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0
     training: dict[str, Any] = {}
     scores: dict[str, Any] = {}
 
@@ -80,6 +87,10 @@ class _Version(msgspec.Struct):
 
 def model_folder(model: str | os.PathLike[str] | None) -> Path:
     return SHIPPED_FOLDER if model in (None, "default") else Path(model or "")
+
+
+def model_name(folder: Path | None) -> str:
+    return "default" if folder == SHIPPED_FOLDER else folder.resolve().name if folder else "unsaved"
 
 
 def read_card(folder: Path) -> Card:

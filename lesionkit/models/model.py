@@ -13,8 +13,9 @@ from msgspec.structs import replace as replace_field
 from lesionkit.data.photos import Photo
 from lesionkit.detect.composing import compose
 from lesionkit.detect.instances import MIN_SCORE, InstanceNetwork, find_in_tiles, fitted
+from lesionkit.errors import InputError
 from lesionkit.geometry import rescale
-from lesionkit.models.card import ONNX_FILE, SHIPPED_FOLDER, Card, model_folder, read_card
+from lesionkit.models.card import ONNX_FILE, SHIPPED_FOLDER, Card, model_folder, model_name, read_card
 from lesionkit.models.runtime import OnnxInstanceNetwork, OnnxNetwork
 from lesionkit.regions import Mask, Pixels, Region, Regions, Size, Zoom
 from lesionkit.roles import LEAF, Roles
@@ -57,7 +58,7 @@ class Model:
 
     @property
     def name(self) -> str:
-        return "default" if self.folder == SHIPPED_FOLDER else self.folder.resolve().name if self.folder else "unsaved"
+        return model_name(self.folder)
 
     @property
     def roles(self) -> Roles:
@@ -178,11 +179,18 @@ def load_model(model: ModelLike = None) -> Model:
     """Load a model folder, or the shipped model. Load once and pass it on, to save time over many calls."""
     if isinstance(model, Model):
         return model
+    if not isinstance(model, str | os.PathLike | None):
+        raise InputError("A loaded classifier cannot find lesions. Give it to classify_photos, or as `classifier`.")
     folder = model_folder(model)
     return open_model(read_card(folder), folder)
 
 
 def open_model(card: Card, folder: Path) -> Model:
+    if card.output == "classes":
+        raise InputError(
+            f"{folder} is a classifier: it names a disease, and does not find lesions. "
+            "Use it with `lesionkit classify --model`, or `lesionkit severity --classifier`."
+        )
     if card.output == "pixels":
         return Model(card, OnnxNetwork(folder / ONNX_FILE), folder)
     return InstanceModel(card, OnnxInstanceNetwork(folder / ONNX_FILE), folder)

@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from lesionkit.classify.outputs import Outputs
 from lesionkit.detect.instances import Detections
 from lesionkit.errors import InputError
 from lesionkit.regions import Pixels
@@ -40,3 +41,8 @@ class OnnxNetwork(_OnnxFile):
 class OnnxInstanceNetwork(_OnnxFile):
     def __call__(self, pixels: Pixels) -> Detections:
         return Detections(*self._session.run(None, {"pixels": pixels[None]}))
+
+
+class OnnxClassNetwork(_OnnxFile):
+    def __call__(self, pixels: Pixels) -> Outputs:
+        return Outputs(*(output[0] for output in self._session.run(None, {"pixels": pixels[None]})))

@@ -11,6 +11,13 @@ from lesionkit.errors import InputError
 from lesionkit.training.crew import Crew
 
 
+def other_run_error(kept: Path) -> InputError:
+    return InputError(
+        "The output folder holds an unfinished run with other data or settings. "
+        f"Repeat that command to finish it, give another folder, or delete {kept}."
+    )
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
@@ -31,10 +38,7 @@ class Checkpoint:
         if not notes:
             return 0, 0.0
         if notes["fingerprint"] != self.fingerprint:
-            raise InputError(
-                "The output folder holds an unfinished run with other data or settings. "
-                f"Repeat that command to finish it, give another folder, or delete {self.path}."
-            )
+            raise other_run_error(self.path)
         network.load_state_dict(groups.pop("network"))
         state = {int(index): tensors for index, tensors in groups.items()}
         optimiser.load_state_dict({**optimiser.state_dict(), "state": state})

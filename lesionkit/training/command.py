@@ -2,20 +2,23 @@
 
 import logging
 import os
+import re
 import time
 from collections.abc import Sequence
 from importlib.util import find_spec
+from itertools import compress
 from pathlib import Path
+from typing import get_args
 
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from lesionkit.architectures import find_architecture
+from lesionkit.architectures import BACKBONES, find_architecture
 from lesionkit.data.finding import PathLike, one_or_more
 from lesionkit.errors import InputError
 from lesionkit.models.card import CARD_FILE, Card, model_folder, read_card
 from lesionkit.models.devices import AUTO, refuse_if_no_device
-from lesionkit.training.config import Config, Source, config_of, read_settings
+from lesionkit.training.config import Augmentation, Config, Settings, Source, config_of, read_settings
 
 
 def train_model(
@@ -23,6 +26,11 @@ def train_model(
     out: PathLike = "model",
     *,
     arch: str | None = None,
+    backbone: str | None = None,
+    frozen: bool | None = None,
+    stages: int | None = None,
+    augment: Sequence[str] | None = None,
+    search: int | None = None,
     backend: str | None = None,
     weights: PathLike | None = None,
     backend_config: PathLike | None = None,
@@ -39,7 +47,7 @@ def train_model(
     mm_per_px: float | None = None,
     device: str = AUTO,
 ) -> Card:
-    """Train a model on labels, or adapt `from_model` to masks or ratings, and write its folder to `out`.
+    """Train a model on labels or class folders, or adapt `from_model`, and write its folder to `out`.
 
     Arguments take the place of the same settings in the `config` file. The same call carries on a killed run.
     """
@@ -55,6 +63,9 @@ def train_model(
     overrides = {key: os.fspath(path) for key, path in files.items() if path} | {
         "arch": arch,
         "backend": backend,
+        "frozen": frozen,
+        "augment": None if augment is None else _augmentations(augment),
+        "search": search,
         "data": sources(data),
         "val": sources(val),
         "minutes": minutes,
@@ -63,6 +74,7 @@ def train_model(
         "mm_per_px": mm_per_px,
     }
     stated = read_settings(Path(config) if config else None, overrides)
+    stated = _with_design(stated, encoder=backbone, stages=stages)
     asked = config_of(stated)
     options = {
         "photos": photo_folder and os.fspath(photo_folder),
@@ -81,7 +93,11 @@ def train_model(
 
     # torch takes seconds to import, so faulty requests are refused first.
     from lesionkit.training.crew import assembled
-    from lesionkit.training.run import run
+
+    if find_architecture(config_of(stated).arch, config_of(stated).backend).output == "classes":
+        from lesionkit.training.classes.run import run
+    else:
+        from lesionkit.training.run import run
 
     with assembled(device) as crew:
         if not crew.is_leader:
@@ -89,9 +105,57 @@ def train_model(
         return run(stated, Path(out), started, crew)
 
 
+def _augmentations(names: Sequence[str]) -> list[str]:
+    listed = [names] if isinstance(names, str) else names
+    kinds = [kind.replace("color", "colour") for name in listed for kind in name.lower().replace(",", " ").split()]
+    if unknown := set(kinds) - set(get_args(Augmentation)):
+        raise InputError(
+            f"There is no augmentation '{min(unknown)}'. Choose from: {', '.join(get_args(Augmentation))}."
+        )
+    return kinds or ["none"]
+
+
+def _with_design(stated: Settings, **given: object) -> Settings:
+    """These take the place of the recipe's, and a backbone's short name becomes timm's."""
+    design = stated.get("design") or {}
+    if not isinstance(design, dict):
+        return stated  # it is refused with the other faulty settings
+    design = design | {key: value for key, value in given.items() if value is not None}
+    if isinstance(name := design.get("encoder"), str):
+        design["encoder"] = BACKBONES.get(name.lower(), name.removeprefix("timm/"))
+        if not re.fullmatch(r"[\w.]+", design["encoder"]):
+            raise InputError(f"There is no backbone '{name}'. Give {', '.join(BACKBONES)}, or a name in timm.")
+    return stated | {"design": design}
+
+
+def _refuse_if_misplaced(config: Config) -> None:
+    """A setting that this architecture would pass over."""
+    is_classifier = find_architecture(config.arch, config.backend).output == "classes"
+    label_options = any(source != Source(source.labels) for source in (*config.data, *config.val))
+    is_made_up = not {"style", "gan"}.isdisjoint(config.augment)
+    misplaced = {
+        "--frozen is for --arch classifier": config.frozen and config.arch != "classifier",
+        "--stages is for --arch dcnn": config.design.stages and config.arch != "dcnn",
+        "--augment style and gan are for classifiers, since they would not keep a lesion's outline": (
+            is_made_up and not is_classifier
+        ),
+        "A classifier takes no option for label files, such as --photos or --lesion-class": (
+            label_options and is_classifier
+        ),
+        "--search has nothing to try with --frozen, whose one setting is cross-validated": (
+            config.search and config.frozen
+        ),
+        "--augment style and gan need a backbone that learns, and not --frozen": is_made_up and config.frozen,
+        "--steps 0 is for taking over a detector's weights": config.steps == 0 and (is_classifier or config.search),
+    }
+    for cause in compress(misplaced, misplaced.values()):
+        raise InputError(f"{cause}. Leave it out.")
+
+
 def _refuse_if_untrainable(config: Config) -> None:
+    _refuse_if_misplaced(config)
     architecture = find_architecture(config.arch, config.backend)
-    if not all(map(find_spec, architecture.needs)):
+    if not all(map(find_spec, [*architecture.needs, *["optuna"] * bool(config.search)])):
         raise InputError(f"Training needs {architecture.install}")
     if config.from_model and (config.weights or config.backend_config):
         raise InputError("--from is a start of its own. Leave out --weights and --backend-config.")

@@ -11,10 +11,12 @@ from lesionkit.models.card import Design
 
 Settings = dict[str, Any]  # some of a config's keys
 Positive = Annotated[float, msgspec.Meta(gt=0)]
+Optimiser = Literal["adamw", "muon", "adam", "nadam", "sgd"]
+Augmentation = Literal["position", "colour", "pca", "style", "gan", "none"]
 
 
 class Source(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A label file or a ratings table. Paths are relative to the folder that the command runs in."""
+    """A label file, a ratings table or class folders. Paths are relative to the folder that the command runs in."""
 
     labels: str
     photos: str | None = None
@@ -34,16 +36,21 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     val: tuple[Source, ...] = ()
     design: Design = Design()
     pretrained: bool | Literal["published"] = True  # `published` passes over the shipped model's encoder
+    frozen: bool | None = None  # whether a classifier's backbone is kept as it is
+    search: Annotated[int, msgspec.Meta(ge=1)] | None = None  # the number of trials
     minutes: Positive | None = None
     steps: Annotated[int, msgspec.Meta(ge=0)] | None = None
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
     batch_size: Annotated[int, msgspec.Meta(ge=2)] | None = None
     learning_rate: Positive | None = None
-    optimiser: Literal["adamw", "muon"] = "adamw"
+    optimiser: Optimiser = "adamw"
+    dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0
     crop_px: Annotated[int, msgspec.Meta(ge=64, multiple_of=32)] | None = None
-    augmentation: Literal["wide", "narrow"] | None = None
+    augmentation: Literal["wide", "narrow"] | None = None  # how strongly
+    augment: tuple[Augmentation, ...] = ("position", "colour")
     class_weights: dict[str, Positive] = {}  # how much more often a photo with this class is shown
     lesion_threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
+    sure_accuracy: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None  # of a classifier's answers but `unsure`
     val_share: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.2  # kept back when there is no `val`
     check_share: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.1  # of the rest, to choose the best checkpoint by
     mm_per_px: Positive | None = None  # the photos' ground resolution

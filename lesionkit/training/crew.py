@@ -27,6 +27,9 @@ class Crew:
     rank: int = 0
     size: int = 1
 
+    def __str__(self) -> str:
+        return f"{self.device}, in {self.size} processes" if self.size > 1 else str(self.device)
+
     @property
     def is_leader(self) -> bool:
         """Only the leader writes files."""

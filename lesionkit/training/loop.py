@@ -16,6 +16,7 @@ from torch import nn
 from lesionkit.errors import InputError
 from lesionkit.parallel import thread_count
 from lesionkit.training.checkpoint import Checkpoint
+from lesionkit.training.config import Optimiser
 from lesionkit.training.crew import Crew
 from lesionkit.training.muon import Muon
 
@@ -24,7 +25,6 @@ log = logging.getLogger(__name__)
 Batch = Sequence[Any]  # whatever the loss takes
 AnyCrop = TypeVar("AnyCrop")
 
-OPTIMISERS = {"adamw": torch.optim.AdamW, "muon": Muon}
 SETTLING_BATCHES, SETTLED_RATE_SHARE = 20, 0.5
 REPORT_SECONDS = 15
 
@@ -43,8 +43,10 @@ class Schedule:
     checkpoint_seconds: float
     # Batches of unlike photos make batch statistics noisy, so from this share of the run on they are held fixed.
     settle_at: float
-    optimiser: str = "adamw"
+    optimiser: Optimiser = "adamw"
     crew: Crew = field(default_factory=Crew)
+    batch_size: int = 2  # for whoever makes the batches
+    momentum: float = 0.9
 
 
 def fit(
@@ -64,9 +66,7 @@ def fit(
         {"params": [weights for weights in network.parameters() if shares.get(weights, 1) == share], "share": share}
         for share in sorted({1, *shares.values()})
     ]
-    optimiser = OPTIMISERS[schedule.optimiser](
-        groups, betas=(0.9, 0.99), weight_decay=0.03, fused=device.type in ("cpu", "cuda")
-    )
+    optimiser = _optimiser(groups, schedule)
     step, progress = checkpoint.restore(network, optimiser, crew)
     if step:
         log.info("Carrying on from step %d, %.0f%% of the way through.", step, 100 * progress)
@@ -114,6 +114,19 @@ def fit(
             saved = now
     network.cpu().eval()
     return step
+
+
+def _optimiser(groups: list[dict[str, Any]], schedule: Schedule) -> torch.optim.Optimizer:
+    betas, fused = (schedule.momentum, 0.99), schedule.crew.device.type in ("cpu", "cuda")
+    match schedule.optimiser:
+        case "sgd":
+            return torch.optim.SGD(groups, momentum=schedule.momentum, nesterov=True)
+        case "nadam":
+            return torch.optim.NAdam(groups, betas=betas)
+        case "adam":
+            return torch.optim.Adam(groups, betas=betas, fused=fused)
+    kind = Muon if schedule.optimiser == "muon" else torch.optim.AdamW
+    return kind(groups, betas=betas, weight_decay=0.03, fused=fused)
 
 
 def _shared(crew: Crew, network: nn.Module, loss: torch.Tensor) -> torch.Tensor:

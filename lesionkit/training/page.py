@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from lesionkit.architectures import Output
 from lesionkit.data.cases import Case, MaskedCase
 from lesionkit.evaluation.scoring import Scores, truth_of
 from lesionkit.evaluation.wording import describe
@@ -16,7 +17,7 @@ from lesionkit.training.data.corpus import Corpus
 from lesionkit.training.history import Point
 
 SAMPLE_COUNT = 6
-CHECK_MEASURES = {"pixels": "Mean IoU", "boxes": "Box AP50", "masks": "Mask AP50"}
+CHECK_MEASURES = {"pixels": "Mean IoU", "boxes": "Box AP50", "masks": "Mask AP50", "classes": "Balanced accuracy"}
 
 
 def write_training_page(
@@ -30,14 +31,20 @@ def write_training_page(
         "training.html",
         card=model.card,
         scores={name: (own.photo_count, describe(own)) for name, own in scores.items()},
-        losses=[(point.step, point.loss) for point in points],
-        checks=[(point.step, point.check_score) for point in points if point.check_score is not None],
-        check_measure=CHECK_MEASURES[model.card.output],
+        **curves_of(points, model.card.output),
         samples=list(each(lambda case: (case.photo.name, *_pictures(case, model, folder)), samples, "Drawing")),
         samples_are_unseen=bool(unseen),
         colours=class_colours(model.class_names),
         recipe=recipe,
     )
+
+
+def curves_of(points: list[Point], output: Output) -> dict[str, object]:
+    return {
+        "losses": [(point.step, point.loss) for point in points],
+        "checks": [(point.step, point.check_score) for point in points if point.check_score is not None],
+        "check_measure": CHECK_MEASURES[output],
+    }
 
 
 def _pictures(case: Case, model: Model, folder: Path) -> tuple[Thumbnail, Thumbnail]:

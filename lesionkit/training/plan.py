@@ -1,6 +1,9 @@
 """The settings that follow from a survey of the data, and the plan as a recipe that can be edited and run."""
 
+import logging
 import math
+import textwrap
+from collections.abc import Iterable
 
 import msgspec
 import numpy as np
@@ -9,6 +12,8 @@ import yaml
 from lesionkit.architectures import Output
 from lesionkit.training.config import Config, Settings
 from lesionkit.training.data.survey import Survey
+
+log = logging.getLogger(__name__)
 
 PLAN_FILE = "config.yaml"
 
@@ -23,6 +28,7 @@ MIN_MAX_COUNT, COUNT_HEADROOM = 1000, 3
 MAX_CLASS_WEIGHT = 4
 
 PIXEL_DESIGN = ("encoder", "decoder_channels", "overview_span_px", "leaf_span_px")
+CLASS_DESIGN = ("encoder", "side_px", "stages")
 
 
 def derived_settings(survey: Survey, output: Output, stated_span_px: int | None) -> Settings:
@@ -66,11 +72,17 @@ def _rounded(value_px: float, limits_px: tuple[float, float]) -> int:
     return 32 * round(float(np.clip(value_px, *limits_px)) / 32)
 
 
+def announce_plan(data_lines: Iterable[str], config: Config, output: Output) -> None:
+    log.info("The data:\n%s", textwrap.indent("\n".join(data_lines), "  "))
+    recipe = textwrap.indent(as_recipe(config, output), "  ").rstrip()
+    log.info("The plan, which is saved as %s:\n%s", PLAN_FILE, recipe)
+
+
 def as_recipe(config: Config, output: Output) -> str:
     """YAML, without the settings that are empty or that this kind of model does not read."""
     settings = msgspec.json.decode(msgspec.json.encode(config))
     used = [key for key in settings["design"] if key == "encoder" or (key in PIXEL_DESIGN) == (output == "pixels")]
-    settings["design"] = {key: settings["design"][key] for key in used}
+    settings["design"] = {key: settings["design"][key] for key in (CLASS_DESIGN if output == "classes" else used)}
     return str(yaml.safe_dump(_filled(settings), sort_keys=False, default_flow_style=None, allow_unicode=True))
 
 

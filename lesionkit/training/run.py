@@ -1,9 +1,6 @@
 """One training run, from settings to a finished model folder."""
 
-import hashlib
 import logging
-import shutil
-import textwrap
 import time
 from dataclasses import replace as replace_field
 from pathlib import Path
@@ -13,35 +10,28 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from lesionkit import __version__
 from lesionkit.architectures import Output, find_architecture, named
 from lesionkit.data.cases import MaskedCase, RatedCase
-from lesionkit.data.output import STATE_FOLDER, output_folder
+from lesionkit.data.output import output_folder
 from lesionkit.errors import InputError
-from lesionkit.evaluation.detection import mean_of_known
 from lesionkit.evaluation.scoring import Scores, score
 from lesionkit.evaluation.wording import describe, verdict
 from lesionkit.models.card import MIN_LESION_PCT, SHIPPED_FOLDER, Card, model_folder, read_card
 from lesionkit.models.model import Model, load_model, open_model
 from lesionkit.models.provenance import digest, read_digests, write_digests
 from lesionkit.roles import name_key
-from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.config import Config, Settings, config_of
+from lesionkit.training.course import NOTHING_KEPT_BACK, Course, deadline_for, fingerprint_of, learn, work_folder
 from lesionkit.training.crew import Crew
 from lesionkit.training.data.corpus import Corpus, gather, merge_roles
 from lesionkit.training.data.survey import Survey
-from lesionkit.training.history import History
-from lesionkit.training.loop import Schedule
 from lesionkit.training.page import write_training_page
 from lesionkit.training.pixels.familiarity import MAX_PHOTOS
-from lesionkit.training.plan import LEAF_SPANS_PX, PLAN_FILE, as_recipe, derived_settings
+from lesionkit.training.plan import LEAF_SPANS_PX, PLAN_FILE, announce_plan, as_recipe, derived_settings
 from lesionkit.training.trainer import Job, Trainer, is_adapting
-from lesionkit.wording import counted
 
 log = logging.getLogger(__name__)
 
-MAX_CLOSING_SHARE = 0.4  # of the time; a busy moment must not leave none for learning
-FEW_STEPS = 100
 FRESH_DEFAULTS: dict[str, object] = {
     "minutes": 15,
     "batch_size": 6,
@@ -71,53 +61,41 @@ def run(stated: Settings, out: Path, started: float, crew: Crew) -> Card:
     config, corpus, base = job.config, job.corpus, job.adapted
     inputs = [Path(source.labels) for source in (*config.data, *config.val)] + ([base_folder] if base_folder else [])
 
+    settle_at = 0 if base else 0.5
     if not crew.is_leader:
         trainer = _trainer_for(job)
-        if config.steps != 0:
-            trainer.fit(_schedule(job, None), _checkpoint(trainer, out), lambda step, progress, loss: None)
+        learn(trainer, Course(config, out, _fingerprint(trainer), crew, None, settle_at))
         return job.card
 
     with output_folder(out, "train", inputs) as folder:
-        where = f"{crew.device}, in {crew.size} processes" if crew.size > 1 else crew.device
-        log.info("Learning %s from %d photos on %s.", ", ".join(job.card.class_names), len(corpus.train), where)
+        log.info("Learning %s from %d photos on %s.", ", ".join(job.card.class_names), len(corpus.train), crew)
         before = {name: score(base, cases) for name, cases in corpus.val.items()} if base else {}
         trainer = _trainer_for(job)
-        checkpoint = _checkpoint(trainer, out)
-        job.work_folder.mkdir(exist_ok=True)
-        history = History(job.work_folder, trainer.network, lambda: _check_score(trainer))
-        seconds = 60 * (config.minutes or 0)
-        deadline = started + seconds - min(_closing_seconds(trainer), MAX_CLOSING_SHARE * seconds) if seconds else None
-        steps = 0 if config.steps == 0 else trainer.fit(_schedule(job, deadline), checkpoint, history.after_step)
-        best = history.restore_best()
+        deadline = deadline_for(config, started, _closing_seconds(trainer))
+        course = Course(config, out, _fingerprint(trainer), crew, deadline, settle_at)
+        learned = learn(trainer, course)
 
         photo_scale = round(median(example.photo_scale for example in trainer.examples), 4)
         card = replace(trainer.finish(folder), photo_scale=photo_scale)
         model = open_model(card, folder)
         after = {name: score(model, cases) for name, cases in corpus.val.items()}
-        training = {
-            "lesionkit": __version__,
+        training = learned.facts(crew, started) | {
             "from": job.base.name if job.base else None,
             "encoder_from": job.donor and read_card(job.donor).weights_id,
             "photos": corpus.files,
             "check_photos": len(corpus.check),
-            "steps": steps,
-            "seconds": round(time.monotonic() - started),  # of the last sitting, if the run was carried on
-            "device": crew.device.type,
-            "processes": crew.size,
-            "kept_step": best.step if best else steps,
-            **{key: getattr(config, key) for key in ("batch_size", "crop_px", "learning_rate", "seed")},
+            "crop_px": config.crop_px,
         }
         card = replace(card, training=training, scores={n: for_card(after[n], before.get(n)) for n in after})
         write_digests(folder, learned_before.union(gathered.digests, read_digests(job.donor) if job.donor else ()))
-        recipe = as_recipe(config, card.output)
+        recipe = as_recipe(learned.config, card.output)
         (folder / PLAN_FILE).write_text(recipe, "utf-8")
-        write_training_page(folder, model.with_card(training=training), corpus, history.points, after, recipe)
+        write_training_page(folder, model.with_card(training=training), corpus, learned.points, after, recipe)
         card.write(folder)
-    checkpoint.path.unlink(missing_ok=True)
-    shutil.rmtree(job.work_folder)
+    course.clear()
     _announce(before, after, card)
-    if config.steps is None and not base and steps < FEW_STEPS:
-        log.warning("Only %s fitted in the time, too few to learn much. Give more --minutes.", counted(steps, "step"))
+    if not base:
+        learned.warn_if_brief()
     if config.weights and after:
         log.warning("If %s had already learned from those photos, their scores flatter it.", config.weights)
     log.info("The learning curves and some samples are in %s", out / "training.html")
@@ -127,18 +105,6 @@ def run(stated: Settings, out: Path, started: float, crew: Crew) -> Card:
 def _trainer_for(job: Job) -> Trainer:
     trainer: Trainer = named(find_architecture(job.config.arch, job.config.backend).trainer)(job)
     return trainer
-
-
-def _checkpoint(trainer: Trainer, out: Path) -> Checkpoint:
-    return Checkpoint(out / STATE_FOLDER / "checkpoint.safetensors", _fingerprint(trainer))
-
-
-def _schedule(job: Job, deadline: float | None) -> Schedule:
-    config, settle_at = job.config, 0 if job.adapted else 0.5
-    assert config.learning_rate
-    return Schedule(
-        config.learning_rate, config.steps, deadline, config.checkpoint_seconds, settle_at, config.optimiser, job.crew
-    )
 
 
 def _planned_job(stated: Settings, corpus: Corpus, base: Model | None, out: Path, crew: Crew) -> Job:
@@ -179,13 +145,11 @@ def _planned_job(stated: Settings, corpus: Corpus, base: Model | None, out: Path
     boosts = [max((favour.get(name, 1) for name in photo.classes), default=1) for photo in survey.photos]
     corpus = replace_field(corpus, weights=[a * b for a, b in zip(corpus.weights, boosts, strict=True)])
     card = _new_card(config, corpus, output, base if adapting else None)
-    log.info("The data:\n%s", textwrap.indent("\n".join(survey.describe()), "  "))
-    log.info(
-        "The plan, which is saved as %s:\n%s", PLAN_FILE, textwrap.indent(as_recipe(config, output), "  ").rstrip()
-    )
-    corpus = corpus if adapting else corpus.with_check_photos(config.check_share, config.seed)
+    announce_plan(survey.describe(), config, output)
+    if config.search or not adapting:
+        corpus = corpus.with_check_photos(config.check_share, config.seed, are_needed=bool(config.search))
     donor = None if adapting else base.folder if base else _shipped_donor(config, corpus)
-    return Job(config, card, corpus, base, donor, out / STATE_FOLDER / "work", crew)
+    return Job(config, card, corpus, base, donor, work_folder(out), crew)
 
 
 def _shipped_donor(config: Config, corpus: Corpus) -> Path | None:
@@ -236,22 +200,10 @@ def _new_card(config: Config, corpus: Corpus, output: Output, base: Model | None
 
 
 def _fingerprint(trainer: Trainer) -> str:
-    """What must be the same for a checkpoint to be carried on. The time allowed may change."""
     job = trainer.job
     shapes = [[(*r.box, r.is_outlined and r.area_px) for r in example.regions.items] for example in trainer.examples]
-    settings = replace(job.config, minutes=None, data=(), val=(), from_model=None, checkpoint_seconds=1)
     data = job.card.class_names, job.corpus.digests, job.corpus.weights, shapes
-    return hashlib.sha256(msgspec.json.encode([settings, data, job.base and job.base.card.weights_id])).hexdigest()
-
-
-def _check_score(trainer: Trainer) -> float | None:
-    cases = trainer.job.corpus.check
-    if not cases:
-        return None
-    scores, output = score(trainer.model(), cases), trainer.job.card.output
-    if output == "pixels":
-        return mean_of_known([scores.leaf_iou, *(scores.class_iou.values() or [scores.lesion_iou])])
-    return scores.mask_ap50 if output == "masks" else scores.box_ap50
+    return fingerprint_of(job.config, data, job.base and job.base.card.weights_id)
 
 
 def _closing_seconds(trainer: Trainer) -> float:
@@ -284,8 +236,6 @@ def _announce(before: dict[str, Scores], after: dict[str, Scores], card: Card) -
         else:
             log.info("  %s", describe(scores))
     if not after:
-        log.warning(
-            "No photo was kept back, so nothing says how good this model is. Run `lesionkit evaluate` on others."
-        )
+        log.warning(NOTHING_KEPT_BACK)
     if not card.counts_validated:
         log.info("Ratings say how much is diseased, not in how many lesions: this model's counts are not validated.")

@@ -94,7 +94,9 @@ def export(network: nn.Module, folder: Path, sample: Pixels) -> str:
     return weights_id
 
 
-def write_files(network: nn.Module, folder: Path, traced: Pixels, outputs: Mapping[str, Mapping[int, str]]) -> str:
+def write_files(
+    network: nn.Module, folder: Path, traced: Pixels, outputs: Mapping[str, Mapping[int, str]], any_size: bool = True
+) -> str:
     """Write the weights and the ONNX file, and give the weights' id. `outputs` names the axes whose length varies."""
     weights = packed(network)
     (folder / WEIGHTS_FILE).write_bytes(weights)
@@ -105,7 +107,7 @@ def write_files(network: nn.Module, folder: Path, traced: Pixels, outputs: Mappi
             folder / ONNX_FILE,
             input_names=["pixels"],
             output_names=list(outputs),
-            dynamic_axes={"pixels": {1: "height", 2: "width"}, **outputs},
+            dynamic_axes={"pixels": {1: "height", 2: "width"}, **outputs} if any_size else None,
             dynamo=False,
         )
     return hashlib.sha256(weights).hexdigest()[:12]

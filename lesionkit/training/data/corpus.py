@@ -6,19 +6,17 @@ from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
 
-from lesionkit.curation.copies import near_copies
 from lesionkit.curation.findings import Examined, examine
 from lesionkit.data.cases import Case, MaskedCase, RatedCase, announce, read_cases
+from lesionkit.data.class_folders import hinting_at_classes
 from lesionkit.data.finding import short_names
 from lesionkit.data.labels.label_set import LabelledPhoto
 from lesionkit.errors import InputError
-from lesionkit.groups import Groups
 from lesionkit.models.provenance import digest
 from lesionkit.parallel import each
 from lesionkit.roles import LEAF, Roles, name_key
 from lesionkit.training.config import Config, Source
-from lesionkit.training.data.split import groups_of, keep_back, plots_of
-from lesionkit.wording import counted, some_of
+from lesionkit.training.data.split import copy_groups, groups_of, keep_back, plots_of, warn_of_leaks
 
 log = logging.getLogger(__name__)
 
@@ -45,14 +43,17 @@ class Corpus:
             groups=list(compress(self.groups, kept)),
         )
 
-    def with_check_photos(self, share: float, seed: int) -> "Corpus":
-        """Set some training photos aside. A set that cannot spare about that many keeps them all."""
-        wanted_count = min(MAX_CHECK_PHOTOS, int(share * len(set(self.digests))))
-        if wanted_count < MIN_CHECK_PHOTOS:
+    def with_check_photos(self, share: float, seed: int, are_needed: bool = False) -> "Corpus":
+        """Set some training photos aside. Unless they are needed, a set that cannot spare about that many keeps all."""
+        photo_count = len(set(self.digests))
+        wanted_count = min(MAX_CHECK_PHOTOS, int(share * photo_count))
+        if are_needed:
+            wanted_count = max(wanted_count, min(MIN_CHECK_PHOTOS, photo_count // 4), 1)
+        elif wanted_count < MIN_CHECK_PHOTOS:
             return self
         chosen = keep_back(self.groups, wanted_count, seed)
         check = [case for case, group in zip(self.train, self.groups, strict=True) if group in chosen]
-        if not MIN_CHECK_PHOTOS <= len(check) <= 2 * wanted_count:
+        if not are_needed and not MIN_CHECK_PHOTOS <= len(check) <= 2 * wanted_count:
             return self
         return replace(self.keeping([group not in chosen for group in self.groups]), check=check)
 
@@ -91,9 +92,7 @@ def gather(config: Config, learned_before: set[str]) -> Corpus:
     for item in items:
         if item.copy_group not in seen:
             val[names[item.source]].append(item.case)
-    if leaked := [item.case.photo.name for item in items if item.is_val and item.copy_group in seen]:
-        message = "%s also in training, as it is or as a near copy, and so not scored: %s."
-        log.warning(message, counted(len(leaked), "validation photo is", "validation photos are"), some_of(leaked))
+    warn_of_leaks([item.case.photo.name for item in items if item.is_val and item.copy_group in seen])
     counts = Counter(item.source for item in train)
     return Corpus(
         train=[item.case for item in train],
@@ -107,7 +106,8 @@ def gather(config: Config, learned_before: set[str]) -> Corpus:
 
 def _read(source: Source, config: Config, is_val: bool) -> list[_Item]:
     """A data set's own splits are kept. Its test photos are neither learned from nor scored."""
-    cases = read_cases(source.labels, source.photos, source.leaf_classes, source.lesion_classes, source.unlabelled)
+    with hinting_at_classes(source.labels, "add --arch classifier"):
+        cases = read_cases(source.labels, source.photos, source.leaf_classes, source.lesion_classes, source.unlabelled)
     splits = {case.split for case in cases}
     if "train" not in splits:
         return [_Item(source, case, is_val) for case in cases]
@@ -130,10 +130,8 @@ def _check(items: list[_Item]) -> None:
 
     results = list(each(examined, items, "Checking"))
     announce([fault for result in results for fault in result.faults])
-    groups = Groups(len(items))
-    groups.join_alike(near_copies([item.case.photo.name for item in items], [result.sketch for result in results]))
-    groups.join_alike([item.digest for item in items])
-    for item, number in zip(items, groups.numbers(), strict=True):
+    numbers = copy_groups([item.case.photo for item in items], [result.sketch for result in results])
+    for item, number in zip(items, numbers, strict=True):
         item.copy_group = number
 
 

@@ -1,12 +1,10 @@
 """Augmented crops, at the two scales that prediction uses."""
 
 import math
-import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import albumentations
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +15,8 @@ from lesionkit.regions import Box, Pixels, Regions, Size, union
 from lesionkit.roles import LEAF
 from lesionkit.segment.passes import overview_scale
 from lesionkit.segment.unet import OUTPUT_STRIDE
+from lesionkit.training.config import Config
+from lesionkit.training.data.colours import Recolourer
 from lesionkit.training.data.examples import MAX_ZOOM, Example, close_scale
 
 # The pixels; each class's cover at the network's output size; and whether each class is known in the photo.
@@ -31,11 +31,20 @@ class Variety:
     min_zoom: float
     max_zoom: float
     colour: float
+    turns: bool = True
+    pca: bool = False
 
 
 WIDE = Variety(overview_share=0.3, min_zoom=0.65, max_zoom=MAX_ZOOM, colour=1)
 # In adapting, a faint shade may be the very symptom, and there is no time to learn more than the user's photos.
 NARROW = Variety(overview_share=0.15, min_zoom=0.9, max_zoom=1.1, colour=0.3)
+
+
+def variety_for(config: Config) -> Variety:
+    variety = replace(NARROW if config.augmentation == "narrow" else WIDE, pca="pca" in config.augment)
+    if "position" not in config.augment:
+        variety = replace(variety, min_zoom=1, max_zoom=1, turns=False)
+    return variety if "colour" in config.augment else replace(variety, colour=0)
 
 
 class Cropper:
@@ -52,7 +61,7 @@ class Cropper:
     ) -> None:
         self._examples, self._card, self._crop_px, self._seed, self._variety = examples, card, crop_px, seed, variety
         self._cumulative_weights = np.cumsum(weights) / sum(weights)
-        self._thread = threading.local()
+        self._recoloured = Recolourer(variety.colour, [own.pixels for own in examples] if variety.pca else [])
 
     def __call__(self, number: int) -> Crop:
         random = np.random.default_rng([self._seed, number])
@@ -107,33 +116,17 @@ class Cropper:
         return scale, centre.clip(reach, size - reach)
 
     def _matrix(self, random: np.random.Generator, scale: float, centre: NDArray[np.float64]) -> NDArray[np.float64]:
+        return crop_matrix(random, scale, centre, self._crop_px, self._variety.turns)
+
+
+def crop_matrix(
+    random: np.random.Generator, scale: float, centre: NDArray[np.float64], crop_px: int, turns: bool
+) -> NDArray[np.float64]:
+    """From a picture to a crop of it round `centre`, which may be turned, mirrored and a little stretched."""
+    linear = scale * np.eye(2)
+    if turns:
         angle = math.pi / 2 * (random.uniform(0, 4) if random.random() < 0.3 else random.integers(4))
         stretch = math.exp(random.uniform(-0.1, 0.1))
         turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
         linear = turn @ np.diag([scale * stretch * random.choice([-1, 1]), scale / stretch])
-        return np.column_stack([linear, (self._crop_px - 1) / 2 - linear @ (centre - 0.5)])
-
-    def _recoloured(self, random: np.random.Generator, pixels: Pixels) -> Pixels:
-        strength = self._variety.colour
-        if not hasattr(self._thread, "transform"):
-            self._thread.transform = _camera_effects(strength)
-        # Exposure, white balance and tone curve in one table. Hue moves little: it is the symptom.
-        gains = np.exp(strength * (random.uniform(-0.45, 0.3) + random.normal(0, 0.04, 3)))
-        curve = (np.arange(256)[:, None] / 255) ** math.exp(strength * random.normal(0, 0.15))
-        exposed = cv2.LUT(pixels, (255 * curve * gains).clip(0, 255).round().astype(np.uint8)[None])
-        self._thread.transform.set_random_seed(int(random.integers(2**31)))
-        result: Pixels = self._thread.transform(image=exposed)["image"]
-        return result
-
-
-def _camera_effects(strength: float) -> albumentations.Compose:
-    return albumentations.Compose(
-        [
-            albumentations.HueSaturationValue(3, 25, 0, p=0.4 * strength),
-            albumentations.RandomBrightnessContrast(0.08, 0.2, p=0.3 * strength),
-            albumentations.GaussianBlur(sigma_limit=(0.4, 1.3), p=0.12 * strength),
-            albumentations.Sharpen(alpha=(0.1, 0.4), lightness=(0.9, 1.0), p=0.1 * strength),
-            albumentations.GaussNoise(std_range=(0.005, 0.025), per_channel=False, p=0.1 * strength),
-            albumentations.ImageCompression(quality_range=(45, 90), p=0.15 * strength),
-        ]
-    )
+    return np.column_stack([linear, (crop_px - 1) / 2 - linear @ (centre - 0.5)])

@@ -30,7 +30,7 @@ class Detail:
         pixels = np.empty((window.height, window.width, 3), np.uint8)
         for box, jpeg in self.pieces.items():
             if (shared := box.overlap(window)).size.area_px:
-                pixels[shared.within(window).slices] = _decoded(jpeg)[shared.within(box).slices]
+                pixels[shared.within(window).slices] = decoded(jpeg)[shared.within(box).slices]
         near = (own.moved(-window.x, -window.y) for own in self.regions.items if own.box.overlap(window).size.area_px)
         return pixels, replace(self.regions, size=window.size, items=tuple(near))
 
@@ -52,23 +52,23 @@ class Example:
             pixels, frame = resize(photo.read(sharp.area_px), sharp), Box(0, 0, *sharp)
             corners = product(range(0, sharp.width, PIECE_PX), range(0, sharp.height, PIECE_PX))
             boxes = (Box(x, y, PIECE_PX, PIECE_PX).overlap(frame) for x, y in corners)
-            detail = Detail({box: _encoded(pixels[box.slices]) for box in boxes}, rescale(regions, sharp))
-        jpeg = _encoded(resize(photo.read(size.area_px), size))
+            detail = Detail({box: encoded(pixels[box.slices]) for box in boxes}, rescale(regions, sharp))
+        jpeg = encoded(resize(photo.read(size.area_px), size))
         return cls(jpeg, rescale(regions, size), detail, scale * regions.size.width / photo.size.width)
 
     def pixels(self) -> Pixels:
-        return _decoded(self.jpeg)
+        return decoded(self.jpeg)
 
     def sharpest(self) -> tuple[Pixels, Regions]:
         return self.detail.within(self.detail.regions.frame) if self.detail else (self.pixels(), self.regions)
 
 
-def _encoded(pixels: Pixels) -> bytes:
+def encoded(pixels: Pixels) -> bytes:
     settings = [cv2.IMWRITE_JPEG_QUALITY, 96, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
     return cv2.imencode(".jpg", pixels[..., ::-1], settings)[1].tobytes()
 
 
-def _decoded(jpeg: bytes) -> Pixels:
+def decoded(jpeg: bytes) -> Pixels:
     return np.asarray(cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB), np.uint8)
 
 

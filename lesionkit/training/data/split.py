@@ -1,13 +1,19 @@
 """Keeping photos back. Near copies, and photos of one plot, stay together, or the score would flatter the model."""
 
+import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
+from lesionkit.curation.copies import Sketch, near_copies
 from lesionkit.data.cases import Case, MaskedCase, RatedCase
+from lesionkit.data.photos import Photo
 from lesionkit.groups import Groups
+from lesionkit.wording import counted, some_of
+
+log = logging.getLogger(__name__)
 
 MIN_PLOT_FOLDERS = 3
 MAX_KEPT_SHARE = 0.5
@@ -15,9 +21,23 @@ PLOT_IN_NAME = re.compile(r"(?<![a-z])(?:plot|parcela|parcelle|parzelle)[\s_-]*(
 FIELD_BOOK_NAME = re.compile(r"([^/]+)_\d{4}-\d\d-\d\d[ _T]\d\d_\d\d_\d\d[^/]*$")  # plot, trait and time
 
 
+def copy_groups(photos: Sequence[Photo], sketches: Sequence[Sketch | None]) -> list[int]:
+    """A number for each photo, which its copies and near copies share."""
+    groups = Groups(len(photos))
+    groups.join_alike(near_copies([photo.name for photo in photos], sketches))
+    groups.join_alike([photo.digest for photo in photos])
+    return groups.numbers()
+
+
+def warn_of_leaks(names: Sequence[str]) -> None:
+    if names:
+        message = "%s also in training, as it is or as a near copy, and so not scored: %s."
+        log.warning(message, counted(len(names), "validation photo is", "validation photos are"), some_of(names))
+
+
 def plots_of(cases: Sequence[Case]) -> list[str | None]:
     """By a table's `plot` column, by a name such as `plot 7`, or else by folder, unless folders are classes."""
-    named = [(isinstance(case, RatedCase) and case.plot) or _plot_in(case.photo.name) for case in cases]
+    named = [(isinstance(case, RatedCase) and case.plot) or plot_in(case.photo.name) for case in cases]
     folders = [case.photo.name.rpartition("/")[0] for case in cases]
     folders_by_class = defaultdict(set)
     for case, folder in zip(cases, folders, strict=True):
@@ -28,7 +48,7 @@ def plots_of(cases: Sequence[Case]) -> list[str | None]:
     return [name or (folder if are_plots else None) for name, folder in zip(named, folders, strict=True)]
 
 
-def _plot_in(name: str) -> str | None:
+def plot_in(name: str) -> str | None:
     found = PLOT_IN_NAME.search(name.lower()) or FIELD_BOOK_NAME.search(name)
     return found[1] if found else None
 

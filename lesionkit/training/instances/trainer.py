@@ -1,6 +1,7 @@
 """Training an instance model: any `Detector`."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +23,9 @@ from lesionkit.tiles import TILE_PX
 from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.data.examples import Example
 from lesionkit.training.instances.crops import InstanceCropper, instances_of
+from lesionkit.training.learner import AfterStep
 from lesionkit.training.loop import Batch, Schedule, crops_by_step, fit
-from lesionkit.training.trainer import AfterStep, Job, Trainer
+from lesionkit.training.trainer import Job, Trainer
 from lesionkit.training.weights import outputs_of, refuse_if_unlike, write_files
 
 ENCODER_RATE_SHARE = 0.17  # new heads want a high rate, at which the encoder would forget what it knows
@@ -42,11 +44,9 @@ class InstanceTrainer(Trainer):
         self.network = self.new_network()
 
     def fit(self, schedule: Schedule, checkpoint: Checkpoint, after_step: AfterStep) -> int:
-        network = self.network
+        network, batches = self.network, partial(self._batches, schedule.batch_size)
         rate_shares = {network.encoder: ENCODER_RATE_SHARE}
-        return fit(
-            network, lambda batch: network.loss(*batch), self._batches, rate_shares, schedule, checkpoint, after_step
-        )
+        return fit(network, lambda batch: network.loss(*batch), batches, rate_shares, schedule, checkpoint, after_step)
 
     def model(self) -> InstanceModel:
         return InstanceModel(self.job.card, lambda pixels: Detections(*outputs_of(self.network, pixels)))
@@ -66,11 +66,11 @@ class InstanceTrainer(Trainer):
         with needing_photo(case.photo.name):
             return Example.of(case.photo, instances_of(case, self.job.card), self.job.card.design)
 
-    def _batches(self, step: int) -> Iterator[Batch]:
+    def _batches(self, size: int, step: int) -> Iterator[Batch]:
         job, config, device = self.job, self.job.config, self.job.crew.device
-        assert config.batch_size and config.crop_px
+        assert config.crop_px
         cropper = InstanceCropper(self.examples, job.corpus.weights, job.card, config.crop_px, config.seed, job.variety)
-        for crops in crops_by_step(cropper.instances, config.batch_size, job.crew, step):
+        for crops in crops_by_step(cropper.instances, size, job.crew, step):
             tensors = [{key: torch.from_numpy(part).to(device) for key, part in c._asdict().items()} for c in crops]
             yield torch.stack([target.pop("pixels") for target in tensors]), tensors
 

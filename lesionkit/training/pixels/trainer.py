@@ -10,12 +10,13 @@ from lesionkit.models.model import Model, open_model
 from lesionkit.segment.unet import UNet
 from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.data.crops import Cropper
+from lesionkit.training.learner import AfterStep
 from lesionkit.training.loop import Schedule, batches_of, fit
 from lesionkit.training.pixels.calibration import calibrate
 from lesionkit.training.pixels.familiarity import learn_familiarity
 from lesionkit.training.pixels.losses import pixel_loss
 from lesionkit.training.pixels.targets import examples_for
-from lesionkit.training.trainer import AfterStep, Job, Trainer
+from lesionkit.training.trainer import Job, Trainer
 from lesionkit.training.weights import TorchNetwork, export, inherit
 
 ENCODER_RATE_SHARE = 0.35
@@ -36,13 +37,13 @@ class PixelTrainer(Trainer):
 
     def fit(self, schedule: Schedule, checkpoint: Checkpoint, after_step: AfterStep) -> int:
         job, config, network = self.job, self.job.config, self.network
-        assert config.batch_size and config.crop_px
+        assert config.crop_px
         cropper = Cropper(self.examples, job.corpus.weights, job.card, config.crop_px, config.seed, job.variety)
         rival_count = len(job.card.roles.non_leaf)
         return fit(
             network,
             lambda batch: pixel_loss(network(batch[0])[0], batch[1], batch[2], rival_count),
-            partial(batches_of, cropper, config.batch_size, job.crew),
+            partial(batches_of, cropper, schedule.batch_size, job.crew),
             {network.encoder: ENCODER_RATE_SHARE, network.head: RIVAL_HEAD_RATE_SHARE if rival_count > 1 else 1},
             schedule,
             checkpoint,

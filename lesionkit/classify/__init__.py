@@ -1,0 +1,1 @@
+"""Naming the disease in a photo."""

@@ -1,0 +1,1 @@
+"""Scoring a classifier against class folders."""
