@@ -15,7 +15,7 @@ from lesionkit.regions import Pixels, Size
 Heat = NDArray[np.float32]  # a coarse grid over the whole photo, from 0 to 1
 
 OCCLUSION_CELLS, PATCH_CELLS = 8, 2  # along a side
-MAX_TINT = 0.55
+MAGENTA, MAX_TINT = (255, 43, 214), 0.55
 
 
 def grad_cam(verdict: Verdict) -> Heat:
@@ -43,7 +43,7 @@ def painted(pixels: Pixels, heat: Heat, side_px: int) -> Pixels:
     shown = resize(pixels, Size.of(pixels).times(side_px / max(Size.of(pixels))))
     smooth = cv2.resize(heat, Size.of(shown), interpolation=cv2.INTER_CUBIC).clip(0, 1)[..., None].astype(np.float32)
     lit, tint = shown * (0.55 + 0.45 * smooth), MAX_TINT * smooth**2
-    return np.asarray(lit * (1 - tint) + np.float32([255, 43, 214]) * tint, np.uint8)
+    return np.asarray(lit * (1 - tint) + np.array(MAGENTA) * tint, np.uint8)
 
 
 def _scaled(values: NDArray[np.float32]) -> Heat:

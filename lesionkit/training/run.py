@@ -146,8 +146,10 @@ def _planned_job(stated: Settings, corpus: Corpus, base: Model | None, out: Path
     corpus = replace_field(corpus, weights=[a * b for a, b in zip(corpus.weights, boosts, strict=True)])
     card = _new_card(config, corpus, output, base if adapting else None)
     announce_plan(survey.describe(), config, output)
-    if config.search or not adapting:
-        corpus = corpus.with_check_photos(config.check_share, config.seed, are_needed=bool(config.search))
+    if config.search:
+        corpus = corpus.with_photos_to_search_by(config.check_share, config.seed)
+    elif not adapting:
+        corpus = corpus.with_check_photos(config.check_share, config.seed)
     donor = None if adapting else base.folder if base else _shipped_donor(config, corpus)
     return Job(config, card, corpus, base, donor, work_folder(out), crew)
 

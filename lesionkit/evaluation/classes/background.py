@@ -8,6 +8,7 @@ from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import binary_fill_holes
 from scipy.stats import binomtest
 
 from lesionkit.classify.framing import GREY, cover, with_rim
@@ -69,8 +70,9 @@ class Masked:
 
 
 def leaf_mask(leaf_model: Model, photo: Photo, square: Size) -> Mask:
+    """With its holes filled, since a lesion that was taken for a hole would give the class away."""
     regions = leaf_model.predict(photo).decoded
-    return cover(regions.of([LEAF]), regions.frame, square)
+    return np.asarray(binary_fill_holes(cover(regions.of([LEAF]), regions.frame, square)))
 
 
 def parted(seen: Pixels, leaf: Mask) -> tuple[Pixels, Pixels]:

@@ -26,6 +26,9 @@ class Dcgan(Maker):
         for narrow, wide in pairwise(WIDTHS):
             self.discriminator.extend([nn.Conv2d(narrow, wide, 4, 2, 1), nn.BatchNorm2d(wide), nn.LeakyReLU(0.2)])
         self.discriminator.append(nn.Conv2d(WIDTHS[-1], class_count, 4))  # how real it looks, as each class
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
+                nn.init.normal_(layer.weight, std=0.02)
 
     def forward(self, labels: Tensor) -> Tensor:
         noise = torch.randn(len(labels), NOISE_WIDTH).to(labels.device)

@@ -43,19 +43,29 @@ class Corpus:
             groups=list(compress(self.groups, kept)),
         )
 
-    def with_check_photos(self, share: float, seed: int, are_needed: bool = False) -> "Corpus":
-        """Set some training photos aside. Unless they are needed, a set that cannot spare about that many keeps all."""
-        photo_count = len(set(self.digests))
-        wanted_count = min(MAX_CHECK_PHOTOS, int(share * photo_count))
-        if are_needed:
-            wanted_count = max(wanted_count, min(MIN_CHECK_PHOTOS, photo_count // 4), 1)
-        elif wanted_count < MIN_CHECK_PHOTOS:
+    def with_check_photos(self, share: float, seed: int) -> "Corpus":
+        """Set some training photos aside. A set that cannot spare about that many keeps them all."""
+        wanted_count = self._check_count(share)
+        if wanted_count < MIN_CHECK_PHOTOS:
             return self
-        chosen = keep_back(self.groups, wanted_count, seed)
-        check = [case for case, group in zip(self.train, self.groups, strict=True) if group in chosen]
-        if not are_needed and not MIN_CHECK_PHOTOS <= len(check) <= 2 * wanted_count:
-            return self
-        return replace(self.keeping([group not in chosen for group in self.groups]), check=check)
+        parted = self._checking(self.groups, keep_back(self.groups, wanted_count, seed))
+        return parted if MIN_CHECK_PHOTOS <= len(parted.check) <= 2 * wanted_count else self
+
+    def with_photos_to_search_by(self, share: float, seed: int) -> "Corpus":
+        """A search needs check photos however small the set is, so a lone plot is parted, and not all are healthy."""
+        wanted_count = max(self._check_count(share), min(MIN_CHECK_PHOTOS, len(self.train) // 4), 1)
+        ranks = [len(case.labels.labels) if isinstance(case, MaskedCase) else case.severity_pct for case in self.train]
+        for groups in (self.groups, [self.digests.index(own) for own in self.digests]):
+            if chosen := keep_back(groups, wanted_count, seed, ranks):
+                return self._checking(groups, chosen)
+        raise InputError("There are too few photos to spare any for a search. Leave out --search.")
+
+    def _check_count(self, share: float) -> int:
+        return min(MAX_CHECK_PHOTOS, int(share * len(set(self.digests))))
+
+    def _checking(self, groups: list[int], chosen: set[int]) -> "Corpus":
+        check = [case for case, group in zip(self.train, groups, strict=True) if group in chosen]
+        return replace(self.keeping([group not in chosen for group in groups]), check=check)
 
 
 @dataclass
