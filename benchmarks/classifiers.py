@@ -63,7 +63,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA_FOLDER", help="holds beans/ and the other class-folder sets")
     parser.add_argument("work", type=Path, metavar="WORK_FOLDER", help="where the models go")
-    parser.add_argument("parts", nargs="+", choices=("default", "tuned", "dcnn", "few", "sets", "depths", "augment", "leaves"))
+    parser.add_argument(
+        "parts", nargs="+", choices=("default", "tuned", "dcnn", "few", "sets", "depths", "augment", "leaves")
+    )
     parser.add_argument("--steps", type=int, default=500, help="for the depths and the augmentations")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     options = parser.parse_args()

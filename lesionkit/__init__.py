@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from lesionkit.mosaic.command import measure_mosaic as measure_mosaic
     from lesionkit.regions import Region as Region
     from lesionkit.regions import Regions as Regions
+    from lesionkit.review.command import review_results as review_results
     from lesionkit.segment.command import segment_photos as segment_photos
     from lesionkit.severity.command import measure_severity as measure_severity
     from lesionkit.training.command import train_model as train_model
@@ -45,6 +46,7 @@ _HOMES = {
     "measure_mosaic": "mosaic.command",
     "measure_severity": "severity.command",
     "print_cards": "card.command",
+    "review_results": "review.command",
     "segment_photos": "segment.command",
     "train_model": "training.command",
 }

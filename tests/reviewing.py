@@ -59,13 +59,6 @@ class Server:
 @contextmanager
 def serving(results, *options):
     command = [sys.executable, "-m", "lesionkit", "review", results, "--no-browser", *options]
-    command = [
-        sys.executable,
-        "-c",
-        "import sys; from lesionkit.cli.main import _show_progress as s; s(); from lesionkit.review.command import *; review_results(sys.argv[1], photo_folder=(sys.argv[3:] or [None])[0], open_browser=False)",
-        results,
-        *options,
-    ]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield Server(process)

@@ -27,7 +27,8 @@ from tests.classed import (
     write_classes,
     write_telling_backgrounds,
 )
-from tests.support import EXAMPLE, block, read_csv, run
+from tests.reviewing import serving
+from tests.support import EXAMPLE, block, read_csv, rectangle, run, write_labels
 
 WITHOUT_PYTORCH = """
 import sys
@@ -139,6 +140,21 @@ def test_each_leaf_is_named_by_its_own_pixels_alone(model):
     loaded = lesionkit.load_classifier(model)
     columns = [own.of_leaves(photo, leaves, Size(200, 100)) for own in (loaded, pickle.loads(pickle.dumps(loaded)))]
     assert columns[0] == columns[1]
+
+
+def test_severity_names_each_leaf_and_review_keeps_the_names(tmp_path):
+    leaves = [("leaf", rectangle(x, 10, 80, 80)) for x in (10, 110)]
+    labels, out = write_labels(tmp_path / "in", {"two.png": leaves}), tmp_path / "out"
+    pixels = np.full((100, 200, 3), (50, 140, 45), np.uint8)
+    pixels[30:70, 130:170] = SPOT_COLOURS["rust"]
+    Image.fromarray(pixels).save(tmp_path / "in/two.png")
+    assert "disease" not in lesionkit.measure_severity(out=out, labels=labels).leaves[0]
+    lesionkit.measure_severity(out=out, labels=labels, classifier=by_rule(by_rust))
+    with serving(out) as server:
+        server.draw("two.png", "rectangle", "lesion", 130, 30, 40, 40)
+    found = [(row["disease"], float(row["severity_pct"])) for row in read_csv(out / "leaves.csv")]
+    assert found == [("healthy", 0), ("rust", 25)]
+    assert "<td>healthy, rust</td>" in (out / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("command", ["severity", "detect", "segment"])

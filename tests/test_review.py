@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 
 import numpy as np
@@ -173,6 +174,29 @@ def test_reviewed_photos_are_labels_and_ratings(tmp_path):
     assert (row["photo"], row["lesion_area_px (rust)"], row["severity_pct"]) == (A, 100, 3)
     masked, rated = read_cases(out)
     assert (masked.roles.lesion, rated) == (("lesion", "rust"), RatedCase(rated.photo, 30))
+
+
+def test_teaching_measures_the_rest_again_unless_people_drew_it(photos, tmp_path):
+    by_model, by_people = tmp_path / "by model", measure_trial(tmp_path)
+    _, spotted = lesionkit.measure_severity(photos, by_model).photos
+    for number, (results, photo) in enumerate({by_model: "many-spots.jpg", by_people: A}.items()):
+        with serving(results) as server:
+            server.act(photo, "rate", severity_pct=40)
+        assert run("train", results, "--from", "default", "--steps", 30, "-o", tmp_path / f"model-{number}") == 0
+    taught = lesionkit.measure_severity(photos, model=tmp_path / "model-0").photos
+    assert abs(taught[1]["severity_pct"] - 40) < abs(spotted["severity_pct"] - 40)
+    rows = [(float(row["severity_pct"]), float(row["model_severity_pct"])) for row in read_csv(by_model / "photos.csv")]
+    assert rows == [(taught[0]["severity_pct"],) * 2, (40, taught[1]["severity_pct"])]
+    assert float(row_of(by_people, C)["severity_pct"]) == 40 and float(row_of(by_people, A)["model_severity_pct"]) == 2
+
+
+def test_the_teach_button_says_why_it_cannot_learn(tmp_path):
+    with serving(measure_trial(tmp_path)) as server:
+        status = server.request("/api/teach", {})[1]["teaching"]
+        while status["state"] == "running":
+            time.sleep(0.2)
+            status = server.request("/api/status")[1]["teaching"]
+    assert status["state"] == "failed" and "is accepted, corrected or rated yet" in status["lines"][0]
 
 
 def test_only_the_page_itself_is_served_and_only_the_runs_photos(tmp_path):

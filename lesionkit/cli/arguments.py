@@ -6,7 +6,7 @@ from lesionkit import __version__, architectures
 
 PHOTOS_HELP = "photos, or folders to search in depth"
 DATA_HELP = "labels (COCO, YOLO, Pascal VOC, LabelMe or PNG masks), or a table of photo and severity_pct"
-ANY_DATA_HELP = f"{DATA_HELP}; for a classifier, a folder for each class"
+ANY_DATA_HELP = f"{DATA_HELP}, or reviewed results; for a classifier, a folder for each class"
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -27,6 +27,7 @@ def build_parser() -> argparse.ArgumentParser:
     severity.add_argument("photos", nargs="*", metavar="PHOTOS", help=PHOTOS_HELP)
     _add_model(severity)
     severity.add_argument("--labels", metavar="DATA", help="measure these labels, with no model")
+    severity.add_argument("--classifier", metavar="M", help="also name each leaf's disease, with this classifier")
     _add_trial_options(severity)
     severity.add_argument("--dpi", type=float, metavar="N", help="a scanner's resolution, for areas in mm2")
     severity.add_argument("--px-per-mm", type=float, metavar="N", help="the photos' scale, for areas in mm2")
@@ -38,6 +39,13 @@ def build_parser() -> argparse.ArgumentParser:
         "data", nargs="+", metavar="RESULTS", help="folders from `severity`, or tables of plot, date and severity_pct"
     )
     _add_trial_options(trial)
+
+    summary = "See the results in a browser, correct them, and teach the model."
+    review = commands.add_parser("review", help=summary, description=summary, argument_default=argparse.SUPPRESS)
+    review.add_argument("results", metavar="RESULTS", help="a folder from `severity`")
+    review.add_argument("--photos", dest="photo_folder", metavar="FOLDER", help="where the photos are, if they moved")
+    review.add_argument("--port", type=int, metavar="N", help="(default: any free one)")
+    review.add_argument("--no-browser", dest="open_browser", action="store_false", help="only print the address")
 
     card = command("card", "Write a PDF of marker cards, which give photos a scale and a plot.", "cards")
     card.add_argument("--layout", metavar="F", help="make one for each plot of this layout, with its QR code")

@@ -15,6 +15,7 @@ FUNCTIONS = {
     "detect": "detect_lesions",
     "segment": "segment_photos",
     "classify": "classify_photos",
+    "review": "review_results",
     "mosaic": "measure_mosaic",
     "train": "train_model",
     "evaluate": "evaluate_model",

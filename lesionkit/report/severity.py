@@ -99,6 +99,9 @@ def summary(result: SeverityResult, healthy_pct: float) -> list[str]:
             f"(median {median(severities):.2f}%, from {min(severities):.2f} to {max(severities):.2f}%).",
             f"Disease shows on {counted(diseased, 'leaf', 'leaves')} ({diseased / len(by_leaf):.0%}).",
         ]
+    if diseases := Counter(row["disease"] for row in _named(result.leaves)):
+        tally = ", ".join(f"{name} {count:,}" for name, count in diseases.most_common())
+        sentences.append(f"Leaves by the classifier's answer: {tally}.")
     notes = [
         (statuses[NO_LEAF], "No leaf, and so no severity: {}."),
         (statuses[OK] - len(severities), "Lesions found but not outlined, so in no average, which may read low: {}."),
@@ -149,6 +152,7 @@ def write_severity_page(
             for stage, limits in tabulator.scale.ranges(tabulator.healthy_pct).items()
         ],
         folders=_by_folder(result.photos),
+        diseases=_diseases(result.leaves),
         gallery=pictures,
         anchors={row["photo"]: number for number, (row, _) in enumerate(pictures, 1)},
         colours=class_colours(tabulator.lesion_classes),
@@ -157,6 +161,18 @@ def write_severity_page(
         advice={flag.value: text for flag, text in ADVICE.items() if flag in raised},
         method=method,
     )
+
+
+def _named(leaves: list[Row]) -> list[Row]:
+    return [row for row in leaves if row.get("disease") and row.get("review") != EXCLUDED]
+
+
+def _diseases(leaves: list[Row]) -> dict[str, str]:
+    """What the classifier says of each photo's leaves."""
+    names: dict[str, set[str]] = defaultdict(set)
+    for row in _named(leaves):
+        names[str(row["photo"])].add(str(row["disease"]))
+    return {photo: ", ".join(sorted(own)) for photo, own in names.items()}
 
 
 def _severities(rows: list[Row]) -> list[float]:

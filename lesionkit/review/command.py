@@ -8,7 +8,7 @@ import webbrowser
 from contextlib import suppress
 from pathlib import Path
 
-import waitress  # type: ignore[import-untyped]
+import waitress
 
 from lesionkit.data.finding import PathLike
 from lesionkit.errors import InputError

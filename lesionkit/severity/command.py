@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from lesionkit import __version__
+from lesionkit.classify.classifier import Classifier, ClassifierLike, load_classifier
 from lesionkit.data.clues import named_clues
 from lesionkit.data.finding import Found, PathLike, Photos, find_photos
 from lesionkit.data.output import output_folder
@@ -38,6 +39,7 @@ def measure_severity(
     *,
     model: ModelLike = None,
     labels: PathLike | None = None,
+    classifier: ClassifierLike = None,
     scale: PathLike = DEFAULT_SCALE,
     healthy_pct: float = HEALTHY_PCT,
     dpi: float | None = None,
@@ -56,7 +58,8 @@ def measure_severity(
 ) -> SeverityResult:
     """Measure each photo, leaf and lesion, with a model or from `labels`. With `out`, also write the report there.
 
-    With a trial's `layout`, each photo is tied to its plot, and the treatments are compared too.
+    With a trial's `layout`, each photo is tied to its plot, and the treatments are compared too. With a `classifier`,
+    each leaf's disease is named.
     """
     if (photos is None) == (labels is None) or (labels is not None and model is not None):
         raise InputError("Give either photos to measure with a model, or --labels (with --photos FOLDER if need be).")
@@ -66,7 +69,7 @@ def measure_severity(
         raise InputError("--control needs --layout: a table with the columns plot and treatment.")
     refuse_if_no_percentage(healthy_pct)
     stage_scale, px_per_mm = find_scale(scale), stated_px_per_mm(dpi, px_per_mm)
-    view = View(zoom, tile_px)
+    view, namer = View(zoom, tile_px), None if classifier is None else load_classifier(classifier)
     if photos is not None:
         source = sources.from_model(find_photos(photos), model, lesion_classes, device_for(device, ray), view)
     else:
@@ -75,33 +78,49 @@ def measure_severity(
         raise InputError(f"There is no file {layout}. Give the trial's table of plot and treatment as --layout.")
     trial = TrialPlan(Path(layout).name, Path(layout).read_bytes(), control, date_order) if layout else None
     run = Run(Tabulator((), stage_scale, healthy_pct, px_per_mm), {}, {}, trial, view=view)
-    return _measure(source, run, Path(out) if out else None, ray, Path(layout) if layout else None)
+    return _measure(source, namer, run, Path(out) if out else None, ray, Path(layout) if layout else None)
 
 
-def measure_again(results: Path, model: ModelLike, photo_folder: Path | None, device: str) -> SeverityResult:
+def measure_again(results: Path, model: ModelLike, photo_folder: Path | None, device: str) -> None:
     """The same photos and settings, with another model. Reviewed photos keep their values."""
     stored = Measurements(results, photo_folder)
     run, photos = Results.read(stored).run, stored.photos()
+    if not run.facts["model"]:  # a model's outlines must not take the place of people's
+        return
+    log.info("Measuring the other photos of %s again.", results)
     for name, digest in stored.digests().items():
         refuse_if_changed(photos[name], digest)
     found = Found(list(photos.values()), run.facts["skipped_files"])
     source = sources.from_model(found, model, (), device, run.view)
-    return _measure(source, replace(run, taught_from=run.taught_from or run.model_folder), results)
+    classifier = load_classifier(run.classifier_folder) if run.classifier_folder else None
+    _measure(source, classifier, replace(run, taught_from=run.taught_from or run.model_folder), results)
 
 
 def _measure(
-    source: sources.Source, run: Run, out: Path | None, ray: str | None = None, layout: Path | None = None
+    source: sources.Source,
+    classifier: Classifier | None,
+    run: Run,
+    out: Path | None,
+    ray: str | None = None,
+    layout: Path | None = None,
 ) -> SeverityResult:
     found, trial = source.found, run.trial.opened(layout) if run.trial else None
     run.tabulator = replace(run.tabulator, lesion_classes=source.lesion_classes)
     run.method, run.model_folder = source.method, source.model_folder
     run.facts = {"lesionkit": __version__, **source.facts, "skipped_files": found.skipped}
+    if classifier:
+        run.facts["classifier"] = classifier.facts
+        run.classifier_folder = str(classifier.folder.resolve()) if classifier.folder else None
+        run.method["Disease"] = (
+            f"Named for each leaf by the classifier '{classifier.name}', which knows only these classes: "
+            f"{', '.join(classifier.class_names)}. It does not change a severity."
+        )
     wanting_codes = trial.unnamed(found.photos) if trial else set()
     if out:
         EditLog(out).latest()  # a damaged one is refused before the work
 
     with output_folder(out, "severity", found.paths) if out else nullcontext() as folder:
-        measured, digests = _measure_all(source, run, wanting_codes, folder, out, ray)
+        measured, digests = _measure_all(source, classifier, run, wanting_codes, folder, out, ray)
         results = Results(run, measured, trial)
         if folder and out:
             warn_of_strays(results.take_edits(EditLog(out).latest(), digests))
@@ -121,15 +140,21 @@ def _measure(
 
 
 def _measure_all(
-    source: sources.Source, run: Run, wanting_codes: set[str], folder: Path | None, out: Path | None, ray: str | None
+    source: sources.Source,
+    classifier: Classifier | None,
+    run: Run,
+    wanting_codes: set[str],
+    folder: Path | None,
+    out: Path | None,
+    ray: str | None,
 ) -> tuple[list[Measured], dict[str, str]]:
     """Also gives the digests of the photos that were stored."""
     measured, digests, gallery, photos = [], {}, Gallery(), source.found.photos
     outcomes = each_photo(
-        partial(measure_photo, source.see, run.tabulator, wanting_codes),
+        partial(measure_photo, source.see, classifier, run.tabulator, wanting_codes),
         Measured,
         photos,
-        lambda photo: (source.basis(photo), run.tabulator, photo.name in wanting_codes),
+        lambda photo: (source.basis(photo), classifier and classifier.card, run.tabulator, photo.name in wanting_codes),
         folder,
         "Measuring",
         ray,

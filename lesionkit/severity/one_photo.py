@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from lesionkit.card.reading import look_for_card
+from lesionkit.classify.classifier import Classifier
 from lesionkit.data.clues import Clues, clues_of
 from lesionkit.data.photos import Photo
 from lesionkit.data.results.outlines import packed_regions
@@ -44,7 +45,12 @@ class Measured:
 
 
 def measure_photo(
-    see: Callable[[Photo], Prediction], tabulator: Tabulator, wanting_codes: set[str], photo: Photo, folder: Path | None
+    see: Callable[[Photo], Prediction],
+    classifier: Classifier | None,
+    tabulator: Tabulator,
+    wanting_codes: set[str],
+    photo: Photo,
+    folder: Path | None,
 ) -> Measured:
     row: Row = {"photo": photo.name, "status": UNREADABLE, "leaf_count": None, **tabulator.amounts(Measurement([], []))}
     row |= dict.fromkeys(("px_per_mm", "flags", "doubt_pct", "problem"))
@@ -53,6 +59,9 @@ def measure_photo(
         card = look_for_card(photo, seen.pixels, photo.name in wanting_codes)
         if card.pixels is not None and seen.is_by_model:  # a model could take the card for a leaf
             seen = replace(see(replace(photo, hidden=card.pixels)), pixels=seen.pixels)
+        regions = counted_classes(seen.decoded, tabulator.lesion_classes)
+        measurement = measured_regions(regions, seen.photo_size)
+        diseases = classifier.of_leaves(photo, measurement.leaves, regions.size) if classifier else []
     except UnreadablePhotoError as error:
         return Measured(row | {"problem": str(error)}, Clues(photo.name))
 
@@ -63,9 +72,9 @@ def measure_photo(
     flags += [Flag.SCALE_CONFLICT] * bool(stated and by_card and abs(by_card / stated - 1) > MAX_SCALE_CONFLICT)
     row["px_per_mm"], row["flags"] = rounded(stated or by_card), ";".join(flags) or None
     row["doubt_pct"] = None if doubt.severity_pct is None else round(doubt.severity_pct, 2)
-    regions = counted_classes(seen.decoded, tabulator.lesion_classes)
-    measurement = measured_regions(regions, seen.photo_size)
     result = tabulated(blank, measurement, tabulator)
+    for leaf, disease in zip(result.leaves, diseases, strict=False):
+        leaf |= disease
     if folder:
         picture = picture_of(seen.pixels, regions, measurement)
         picture.save_overlay(folder, photo.name)

@@ -61,6 +61,7 @@ class Run:
     facts: dict[str, Any]  # for run.json
     trial: TrialPlan | None = None
     model_folder: str | None = None
+    classifier_folder: str | None = None
     view: View = field(default_factory=View)
     taught_from: str | None = None  # the model that the first round of teaching replaced
     gallery: dict[str, Thumbnail] = field(default_factory=dict)  # of the most doubtful photos, by name

@@ -15,9 +15,11 @@ from msgspec.structs import replace
 
 from lesionkit.architectures import BACKBONES, find_architecture
 from lesionkit.data.finding import PathLike, one_or_more
+from lesionkit.data.results.reviewed import is_results
 from lesionkit.errors import InputError
 from lesionkit.models.card import CARD_FILE, Card, model_folder, read_card
 from lesionkit.models.devices import AUTO, refuse_if_no_device
+from lesionkit.severity.command import measure_again
 from lesionkit.training.config import Augmentation, Config, Settings, Source, config_of, read_settings
 
 
@@ -50,6 +52,7 @@ def train_model(
     """Train a model on labels or class folders, or adapt `from_model`, and write its folder to `out`.
 
     Arguments take the place of the same settings in the `config` file. The same call carries on a killed run.
+    Reviewed results that a model is adapted to are then measured again with it.
     """
     started = time.monotonic()
     refuse_if_no_device(device)
@@ -102,7 +105,19 @@ def train_model(
     with assembled(device) as crew:
         if not crew.is_leader:
             logging.getLogger("lesionkit").setLevel(logging.ERROR)
-        return run(stated, Path(out), started, crew)
+        card = run(stated, Path(out), started, crew)
+    if crew.is_leader and asked.from_model and card.output != "classes":
+        _measure_reviewed_runs(config_of(stated), out, device)
+    return card
+
+
+def _measure_reviewed_runs(config: Config, model: PathLike, device: str) -> None:
+    for source in config.data:
+        if is_results(results := Path(source.labels)):
+            try:
+                measure_again(results, model, Path(source.photos) if source.photos else None, device)
+            except InputError as error:
+                raise InputError(f"The model is in {model}, but {results} is as it was. {error}") from error
 
 
 def _augmentations(names: Sequence[str]) -> list[str]:
