@@ -17,10 +17,12 @@ from lesionkit.models.card import CARD_FILE, read_card
 from lesionkit.regions import Size
 from lesionkit.roles import LEAF
 
+PARTS = ("default", "frozen", "dcnn", "few", "sets", "depths", "augment", "leaves")
 OTHER_SETS = ("blackgram", "chilli", "sugarcane", "maize-onion-tomato")
 USUAL = ["position", "colour"]
 AUGMENTATIONS = [["none"], ["position"], USUAL, *([*USUAL, more] for more in ("pca", "style", "gan"))]
 FEW_PHOTOS = 10
+FROZEN = {"arch": "classifier", "frozen": True}
 
 
 def row(folder: Path, data: Path, **options) -> None:
@@ -63,9 +65,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA_FOLDER", help="holds beans/ and the other class-folder sets")
     parser.add_argument("work", type=Path, metavar="WORK_FOLDER", help="where the models go")
-    parser.add_argument(
-        "parts", nargs="+", choices=("default", "tuned", "dcnn", "few", "sets", "depths", "augment", "leaves")
-    )
+    parser.add_argument("parts", nargs="+", choices=PARTS)
     parser.add_argument("--steps", type=int, default=500, help="for the depths and the augmentations")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     options = parser.parse_args()
@@ -76,7 +76,7 @@ def main() -> None:
         common, brief = {"val": val, "seed": seed}, {"arch": "dcnn", "steps": options.steps}
         runs = {
             "default": {"default": {"arch": "classifier"}},
-            "tuned": {"tuned": {"arch": "classifier", "backbone": "mobilenet"}},
+            "frozen": {"frozen": FROZEN},
             "dcnn": {"dcnn": {"arch": "dcnn"}},
             "depths": {f"stages-{stages}": brief | {"stages": stages} for stages in (3, 4, 5)},
             "augment": {"+".join(kinds): brief | {"augment": kinds} for kinds in AUGMENTATIONS},
@@ -85,9 +85,12 @@ def main() -> None:
             row(work / f"{name}-{seed}", train, **own, **common)
         if "few" in options.parts:
             few = few_of(train, work / f"few-photos-{seed}", seed)
-            row(work / f"few-{seed}", few, arch="classifier", backbone="dinov2-small", frozen=True, **common)
+            row(work / f"few-{seed}", few, **FROZEN, **common)
+            (recipe := work / "unguided.yaml").write_text("design: {guided: false}")
+            row(work / f"few-unguided-{seed}", few, config=recipe, **FROZEN, **common)
         for name in OTHER_SETS if "sets" in options.parts else ():
-            row(work / f"{name}-{seed}", options.data / name / "train", arch="classifier", seed=seed)
+            for kind, own in {"tuned": {"arch": "classifier", "steps": 150}, "frozen": FROZEN}.items():
+                row(work / f"{name}-{kind}-{seed}", options.data / name / "train", seed=seed, **own)
         if "leaves" in options.parts:
             leaves(work / f"default-{seed}", val)
 

@@ -176,18 +176,27 @@ def test_reviewed_photos_are_labels_and_ratings(tmp_path):
     assert (masked.roles.lesion, rated) == (("lesion", "rust"), RatedCase(rated.photo, 30))
 
 
-def test_teaching_measures_the_rest_again_unless_people_drew_it(photos, tmp_path):
-    by_model, by_people = tmp_path / "by model", measure_trial(tmp_path)
-    _, spotted = lesionkit.measure_severity(photos, by_model).photos
-    for number, (results, photo) in enumerate({by_model: "many-spots.jpg", by_people: A}.items()):
-        with serving(results) as server:
-            server.act(photo, "rate", severity_pct=40)
-        assert run("train", results, "--from", "default", "--steps", 30, "-o", tmp_path / f"model-{number}") == 0
-    taught = lesionkit.measure_severity(photos, model=tmp_path / "model-0").photos
-    assert abs(taught[1]["severity_pct"] - 40) < abs(spotted["severity_pct"] - 40)
-    rows = [(float(row["severity_pct"]), float(row["model_severity_pct"])) for row in read_csv(by_model / "photos.csv")]
-    assert rows == [(taught[0]["severity_pct"],) * 2, (40, taught[1]["severity_pct"])]
-    assert float(row_of(by_people, C)["severity_pct"]) == 40 and float(row_of(by_people, A)["model_severity_pct"]) == 2
+def test_teaching_measures_the_rest_again(photos, tmp_path, capsys):
+    shutil.copy(EXAMPLE / "photos/plot-2/bare-soil.jpg", photos)
+    *_, before = lesionkit.measure_severity(photos, out := tmp_path / "out").photos
+    with serving(out) as server:
+        server.act("many-spots.jpg", "rate", severity_pct=40)
+        server.act("bare-soil.jpg", "rate", severity_pct=7)
+    assert run("train", out, "--from", "default", "--steps", 30, "-o", tmp_path / "model") == 0
+    assert "a rating but no leaf found: bare-soil.jpg" in capsys.readouterr().err
+    _, healthy, after = lesionkit.measure_severity(photos, model=tmp_path / "model").photos
+    assert abs(after["severity_pct"] - 40) < abs(before["severity_pct"] - 40)
+    rows = read_csv(out / "photos.csv")
+    assert [float(row["severity_pct"]) for row in rows] == [7, healthy["severity_pct"], 40]
+    assert float(rows[2]["model_severity_pct"]) == after["severity_pct"]
+
+
+def test_teaching_leaves_peoples_masks_in_their_place(tmp_path):
+    out = measure_trial(tmp_path)
+    with serving(out) as server:
+        server.act(A, "accept")
+    assert run("train", out, "--from", "default", "--steps", 1, "-o", tmp_path / "model") == 0
+    assert float(row_of(out, C)["severity_pct"]) == 40
 
 
 def test_the_teach_button_says_why_it_cannot_learn(tmp_path):

@@ -7,6 +7,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
+from lesionkit.classify.guide import Guide
 from lesionkit.models.card import Design
 
 FAMILIAR_COUNT = 512  # of training photos whose features a network keeps
@@ -41,13 +42,13 @@ class ClassifierNetwork(nn.Module):
         logits: Tensor = self.head(self.dropout(self.features_of(self.maps_of(pixels))))
         return logits
 
-    def maps_of(self, pixels: Tensor) -> Tensor:
-        return self.encode((pixels.permute(0, 3, 1, 2).float() - self.pixel_mean) / self.pixel_spread)
+    def normalised(self, pixels: Tensor) -> Tensor:
+        return (pixels.permute(0, 3, 1, 2).float() - self.pixel_mean) / self.pixel_spread
 
     def direction_of(self, features: Tensor) -> Tensor:
         return nn.functional.normalize(features - self.familiar_centre)
 
-    def encode(self, image: Tensor) -> Tensor:
+    def maps_of(self, pixels: Tensor) -> Tensor:
         """To (batch, channels, rows, columns)."""
         raise NotImplementedError
 
@@ -60,28 +61,35 @@ class ClassifierNetwork(nn.Module):
 
 
 class Transfer(ClassifierNetwork):
-    """Any timm backbone, pooled by its mean, under one linear layer."""
+    """Any timm backbone under one linear layer, which reads each channel's mean and its mean deviation.
+
+    A plain mean drowns a few small lesions, so the guide weights it towards them. The deviation covers the whole photo.
+    """
 
     def __init__(self, design: Design, class_count: int, pretrained: bool) -> None:
         assert design.side_px
         stock = timm.get_pretrained_cfg(design.encoder)
         sized: dict[str, Any] = {"img_size": design.side_px} if stock and stock.fixed_input_size else {}
         encoder: Any = timm.create_model(design.encoder, pretrained=pretrained, num_classes=0, **sized)
-        super().__init__(
-            encoder.num_features, class_count, encoder.pretrained_cfg["mean"], encoder.pretrained_cfg["std"]
-        )
+        colours = encoder.pretrained_cfg["mean"], encoder.pretrained_cfg["std"]
+        super().__init__(2 * encoder.num_features, class_count, *colours)
         if hasattr(encoder, "pre_logits"):  # VGG's dense layers, which are nine tenths of its weights, go unused
             encoder.pre_logits = nn.Identity()
-        self.encoder = encoder
+        self.encoder, self._guide = encoder, Guide() if design.guided else None
         nn.init.zeros_(self.head.weight)  # a random head's first gradients would harm the backbone
 
-    def encode(self, image: Tensor) -> Tensor:
+    def maps_of(self, pixels: Tensor) -> Tensor:
+        maps = self._encoded(self.normalised(pixels))
+        weighted = maps * self._guide(pixels, int(maps.shape[2])) if self._guide else maps
+        return torch.cat([weighted, (maps - maps.mean((2, 3), keepdim=True)).abs()], 1)
+
+    def _encoded(self, image: Tensor) -> Tensor:
         maps: Tensor = self.encoder.forward_features(image)
         if maps.ndim == 3:  # a transformer's tokens, with those of the patches last
             patches = maps[:, getattr(self.encoder, "num_prefix_tokens", 0) :].transpose(1, 2)
             side = round(int(patches.shape[2]) ** 0.5)
-            return patches.reshape(-1, self.head.in_features, side, side)
-        return maps if maps.shape[1] == self.head.in_features else maps.permute(0, 3, 1, 2)
+            return patches.reshape(-1, self.encoder.num_features, side, side)
+        return maps if maps.shape[1] == self.encoder.num_features else maps.permute(0, 3, 1, 2)
 
     def features_of(self, maps: Tensor) -> Tensor:
         return maps.mean((2, 3))
@@ -105,8 +113,8 @@ class Dcnn(ClassifierNetwork):
         self._shape = widths[-1], (design.side_px >> design.stages) ** 2
         self.dense = nn.Linear(self._shape[0] * self._shape[1], DCNN_DENSE_WIDTH)
 
-    def encode(self, image: Tensor) -> Tensor:
-        maps: Tensor = self.encoder(image)
+    def maps_of(self, pixels: Tensor) -> Tensor:
+        maps: Tensor = self.encoder(self.normalised(pixels))
         return maps
 
     def features_of(self, maps: Tensor) -> Tensor:

@@ -42,6 +42,7 @@ class Design(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # For classifiers.
     side_px: Annotated[int, msgspec.Meta(ge=32, le=2048)] | None = None  # of the square that a photo is resized to
     stages: Literal[3, 4, 5] | None = None  # of a dcnn
+    guided: bool | None = None  # whether the shipped model shows it where the lesions are
 
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from lesionkit.data.photos import Photo
+from lesionkit.models.card import SHIPPED_FOLDER
 
 FILE = "training-photos.txt"
 
@@ -18,3 +19,8 @@ def read_digests(folder: Path) -> set[str]:
 
 def write_digests(folder: Path, digests: Iterable[str]) -> None:
     (folder / FILE).write_text("\n".join(sorted(digests)) + "\n", "ascii")
+
+
+def is_known_to_shipped(photos: Iterable[Photo]) -> bool:
+    """Whether the shipped model learned from any of these, which then cannot score a model that leans on it."""
+    return not read_digests(SHIPPED_FOLDER).isdisjoint(map(digest, photos))

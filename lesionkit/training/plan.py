@@ -28,7 +28,7 @@ MIN_MAX_COUNT, COUNT_HEADROOM = 1000, 3
 MAX_CLASS_WEIGHT = 4
 
 PIXEL_DESIGN = ("encoder", "decoder_channels", "overview_span_px", "leaf_span_px")
-CLASS_DESIGN = ("encoder", "side_px", "stages")
+CLASS_DESIGN = ("encoder", "side_px", "stages", "guided")
 
 
 def derived_settings(survey: Survey, output: Output, stated_span_px: int | None) -> Settings:

@@ -18,7 +18,7 @@ from lesionkit.evaluation.scoring import Scores, score
 from lesionkit.evaluation.wording import describe, verdict
 from lesionkit.models.card import MIN_LESION_PCT, SHIPPED_FOLDER, Card, model_folder, read_card
 from lesionkit.models.model import Model, load_model, open_model
-from lesionkit.models.provenance import digest, read_digests, write_digests
+from lesionkit.models.provenance import is_known_to_shipped, read_digests, write_digests
 from lesionkit.roles import name_key
 from lesionkit.training.config import Config, Settings, config_of
 from lesionkit.training.course import NOTHING_KEPT_BACK, Course, deadline_for, fingerprint_of, learn, work_folder
@@ -27,6 +27,7 @@ from lesionkit.training.data.corpus import Corpus, gather, merge_roles
 from lesionkit.training.data.survey import Survey
 from lesionkit.training.page import write_training_page
 from lesionkit.training.pixels.familiarity import MAX_PHOTOS
+from lesionkit.training.pixels.ratings import usable
 from lesionkit.training.plan import LEAF_SPANS_PX, PLAN_FILE, announce_plan, as_recipe, derived_settings
 from lesionkit.training.trainer import Job, Trainer, is_adapting
 
@@ -120,6 +121,8 @@ def _planned_job(stated: Settings, corpus: Corpus, base: Model | None, out: Path
         raise InputError(
             f"{asked.arch} takes its working size from leaf_span_px. Take photo_span_px out of the recipe."
         )
+    if base and adapting:
+        corpus = corpus.keeping(usable(corpus.train, base))
     survey = Survey.of(corpus.train)
     if output != "pixels" and not any(survey.lesion_counts):
         raise InputError(f"The labels hold no lesion for {asked.arch} to learn. To learn leaves, use --arch unet.")
@@ -158,8 +161,7 @@ def _shipped_donor(config: Config, corpus: Corpus) -> Path | None:
     """The shipped model's encoder knows leaves, and needs no download. It must not have seen the photos that score."""
     if config.pretrained is not True or config.design.encoder != read_card(SHIPPED_FOLDER).design.encoder:
         return None
-    scored = (digest(case.photo) for cases in corpus.val.values() for case in cases)
-    if not read_digests(SHIPPED_FOLDER).isdisjoint(scored):
+    if is_known_to_shipped(case.photo for cases in corpus.val.values() for case in cases):
         log.info("The shipped model learned from some validation photos, so the encoder starts from ImageNet.")
         return None
     return SHIPPED_FOLDER

@@ -1,5 +1,6 @@
 """A classifier's settings, from what is stated, the architecture and the number of photos."""
 
+import logging
 from collections import Counter
 
 import timm
@@ -10,8 +11,11 @@ from lesionkit.architectures import BACKBONES, find_architecture
 from lesionkit.data.class_folders import class_key
 from lesionkit.errors import InputError
 from lesionkit.models.card import Card
+from lesionkit.models.provenance import is_known_to_shipped
 from lesionkit.training.classes.corpus import ClassCorpus
 from lesionkit.training.config import Config, Settings, config_of
+
+log = logging.getLogger(__name__)
 
 COMMON: Settings = {"minutes": 5, "check_share": 0.15, "sure_accuracy": 0.95}
 FINE_TUNED: Settings = {
@@ -20,10 +24,10 @@ FINE_TUNED: Settings = {
     "optimiser": "muon",
     "learning_rate": 2e-3,
     "dropout": 0.1,
-    "design": {"side_px": 256},
+    "design": {"side_px": 256, "guided": True},
 }
-FROZEN: Settings = {"frozen": True, "design": {"encoder": BACKBONES["dinov2-small"], "side_px": 224}}
-TRANSFORMER: Settings = {"optimiser": "adamw", "learning_rate": 1e-4, "design": {"side_px": 224}}
+FROZEN: Settings = {"frozen": True, "design": {"encoder": BACKBONES["dinov2-small"], "side_px": 224, "guided": True}}
+TRANSFORMER: Settings = {"optimiser": "adamw", "learning_rate": 1e-3, "design": {"side_px": 224}}
 DCNN: Settings = {
     "batch_size": 32,
     "optimiser": "adam",
@@ -48,8 +52,13 @@ def planned(stated: Settings, corpus: ClassCorpus, base: Card | None) -> Config:
         layers.append(
             {"design": to_builtins(base.design) if base.output == "classes" else {"encoder": base.design.encoder}}
         )
+    if config_of(*layers).design.guided and is_known_to_shipped(
+        case.photo for own in corpus.val.values() for case in own
+    ):
+        log.info("The shipped model learned from some validation photos, so it does not guide this classifier.")
+        layers.append({"design": {"guided": False}})
     encoder = config_of(*layers).design.encoder
-    if asked.arch != "dcnn" and _is_transformer(encoder) and not asked.frozen:
+    if asked.arch != "dcnn" and is_transformer(encoder) and not asked.frozen:
         layers.insert(2, TRANSFORMER)
     config = replace(config_of(*layers), backend=find_architecture(asked.arch).backend)
     if config.frozen:
@@ -68,7 +77,7 @@ def photo_weights(corpus: ClassCorpus, config: Config) -> list[float]:
     return [favour.get(class_key(item.case.label), 1) / counts[item.case.label] for item in corpus.train]
 
 
-def _is_transformer(encoder: str) -> bool:
+def is_transformer(encoder: str) -> bool:
     try:
         stock = timm.get_pretrained_cfg(encoder)
     except RuntimeError:  # it knows the network, but not those weights

@@ -12,7 +12,7 @@ from lesionkit.data.output import output_folder
 from lesionkit.errors import InputError
 from lesionkit.evaluation.classes.answering import answers_of
 from lesionkit.evaluation.classes.scores import ClassScores
-from lesionkit.models.card import Card, model_folder, model_name, read_card
+from lesionkit.models.card import SHIPPED_FOLDER, Card, model_folder, model_name, read_card
 from lesionkit.models.provenance import digest, read_digests, write_digests
 from lesionkit.roles import Roles
 from lesionkit.training.classes.calibration import (
@@ -68,7 +68,8 @@ def run(stated: Settings, out: Path, started: float, crew: Crew) -> Card:
         }
         card = replace(classifier.card, training=training, scores=msgspec.to_builtins(scores))
         seen = {digest(item.case.photo) for item in (*corpus.train, *corpus.check)}
-        write_digests(folder, seen | (read_digests(base_folder) if base_folder else set()))
+        lenders = filter(None, (base_folder, SHIPPED_FOLDER if card.design.guided else None))
+        write_digests(folder, seen.union(*map(read_digests, lenders)))
         recipe = as_recipe(learned.config, card.output)
         (folder / PLAN_FILE).write_text(recipe, "utf-8")
         shown: dict[str, Any] = {"card": card, "cautions": cautions, "recipe": recipe}

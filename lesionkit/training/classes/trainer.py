@@ -22,7 +22,7 @@ from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.classes.calibration import HeldOut
 from lesionkit.training.classes.corpus import ClassCorpus
 from lesionkit.training.classes.crops import ClassCropper, Sample
-from lesionkit.training.classes.plan import photo_weights
+from lesionkit.training.classes.plan import is_transformer, photo_weights
 from lesionkit.training.config import Config
 from lesionkit.training.data.crops import variety_for
 from lesionkit.training.foreign_weights import load_fitting
@@ -30,7 +30,7 @@ from lesionkit.training.learner import AfterStep, Learner, downloading
 from lesionkit.training.loop import Batch, Schedule, batches_of, fit
 from lesionkit.training.weights import outputs_of, read_weights, refuse_if_unlike, write_files
 
-BACKBONE_RATE_SHARE = 0.35
+BACKBONE_RATE_SHARE, TRANSFORMER_RATE_SHARE = 0.35, 0.02
 LABEL_SMOOTHING = 0.05
 BATCH_SIZE = 8  # when only looking
 MIN_INHERITED_SHARE = 0.9  # of a backbone's tensors; a lesion model lacks those of its last layers
@@ -85,7 +85,10 @@ class ClassTrainer(Learner):
         def loss_of(batch: Batch) -> Tensor:
             return nn.functional.cross_entropy(network.logits_of(batch[0]), batch[1], label_smoothing=LABEL_SMOOTHING)
 
-        rate_shares = {network.encoder: BACKBONE_RATE_SHARE} if self.job.config.pretrained else {}
+        rate_shares = {}
+        if (config := self.job.config).pretrained:
+            is_delicate = is_transformer(config.design.encoder)
+            rate_shares[network.encoder] = TRANSFORMER_RATE_SHARE if is_delicate else BACKBONE_RATE_SHARE
         return fit(network, loss_of, batches, rate_shares, schedule, checkpoint, after_step)
 
     def check_score(self) -> float | None:

@@ -1,22 +1,41 @@
 """Turning ratings into masks: each leaf's most lesion-like pixels, as many as its rating says."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lesionkit.data.cases import RatedCase
+from lesionkit.data.cases import Case, RatedCase
 from lesionkit.errors import InputError, needing_photo
 from lesionkit.models.model import Model
 from lesionkit.parallel import each
 from lesionkit.regions import Region, Regions
 from lesionkit.roles import LEAF
 from lesionkit.training.pixels.calibration import MAX_PHOTOS, LeafView
+from lesionkit.wording import counted, some_of
+
+log = logging.getLogger(__name__)
 
 # In steps of evidence for each unit of redness. At 200, the step from green to yellow is worth about two logits.
 COLOUR_WEIGHTS = (0, 200, 600, 2000, 10_000)
 MIN_GAIN = 0.15  # the share by which more colour must cut the error, since it costs the model's feel for lesions
 SAMPLE_PX = 4000
+
+
+def usable(cases: Sequence[Case], guide: Model) -> list[bool]:
+    """A rating is a share of the leaf, so it teaches nothing where no leaf is found."""
+
+    def is_usable(case: Case) -> bool:
+        return not isinstance(case, RatedCase) or bool(_view(guide, case).on_leaf.any())
+
+    kept = list(each(is_usable, cases, "Finding leaves"))
+    names = [case.photo.name for case, is_kept in zip(cases, kept, strict=True) if not is_kept]
+    if not any(kept):
+        raise InputError(f"No leaf is found in {some_of(names)}, so no rating can be used. Outline some leaves.")
+    if names:
+        log.warning("Left out %s with a rating but no leaf found: %s.", counted(len(names), "photo"), some_of(names))
+    return kept
 
 
 def best_colour_weight(guide: Model, cases: Sequence[RatedCase]) -> float:
@@ -58,9 +77,4 @@ def masks_from_rating(case: RatedCase, guide: Model, colour_weight: float) -> Re
 
 def _view(guide: Model, case: RatedCase) -> LeafView:
     with needing_photo(case.photo.name):
-        view = LeafView.of(guide, case.photo)
-    if not view.on_leaf.any():
-        raise InputError(
-            f"No leaf is found in {case.photo.name}, so its rating cannot be used. Take it out of the table."
-        )
-    return view
+        return LeafView.of(guide, case.photo)
