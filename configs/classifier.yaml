@@ -3,7 +3,7 @@
 arch: classifier
 frozen: false
 design:
-  encoder: dinov2-small
+  encoder: vit_small_patch14_dinov2.lvd142m
   side_px: 336
 minutes: 10
 batch_size: 32

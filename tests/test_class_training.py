@@ -1,22 +1,30 @@
 from functools import partial
 
+import cv2
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from safetensors.numpy import load_file
 
 import lesionkit
 from lesionkit.architectures import BACKBONES
+from lesionkit.classify.guide import Guide
 from lesionkit.classify.networks import Transfer
+from lesionkit.models import provenance
 from lesionkit.models.card import SHIPPED_FOLDER, Design
 from lesionkit.training.checkpoint import Checkpoint
+from lesionkit.training.classes.corpus import gather_classes
 from lesionkit.training.classes.crops import ClassCropper, Sample
 from lesionkit.training.classes.gan import Dcgan
+from lesionkit.training.classes.plan import planned
 from lesionkit.training.classes.style import Stylist
 from lesionkit.training.classes.synthesis import TURNED
+from lesionkit.training.config import config_of
 from lesionkit.training.crew import Crew
 from lesionkit.training.loop import Schedule, batches_of, fit
 from tests.classed import leaf_photo, write_classes
+from tests.support import EXAMPLE
 
 
 def trained(tmp_path, counts, name="m", **options):
@@ -49,6 +57,24 @@ def test_frozen_features_learn_from_every_photo_and_are_calibrated_by_folds(tmp_
     noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
     rows = lesionkit.classify_photos([noise, leaf_photo("rust", 0)], model=tmp_path / "m").photos
     assert [(row["label"], row["flags"]) for row in rows] == [("unsure", "unlike_training"), ("rust", "")]
+
+
+def test_the_guide_points_at_the_lesion_or_else_at_the_leaf():
+    healthy = np.array(Image.open(EXAMPLE / "photos/plot-1/healthy.jpg").resize((224, 224)))
+    spotted = cv2.circle(healthy.copy(), (112, 112), 9, (110, 55, 20), -1)
+    on_leaf, on_spot = Guide()(torch.tensor(np.stack([healthy, spotted])), 7)[:, 0]
+    assert on_spot.argmax() == 24 and on_spot[3, 3] > 10 * on_spot[3, 2]
+    assert on_leaf[3, 3] == pytest.approx(on_leaf[3, 2], rel=0.5) and on_leaf[3, 3] > 5 * on_leaf.min()
+    assert on_spot.mean() == pytest.approx(1)
+
+
+def test_photos_that_the_guide_learned_from_do_not_score_a_guided_model(tmp_path, monkeypatch):
+    config = {"arch": "classifier", "data": [{"labels": str(write_classes(tmp_path, 5))}]}
+    corpus = gather_classes(config_of(config), set())
+    assert planned(config, corpus, None).design.guided
+    [[case, *_]] = corpus.val.values()
+    monkeypatch.setattr(provenance, "read_digests", lambda folder: {provenance.digest(case.photo)})
+    assert not planned(config, corpus, None).design.guided
 
 
 @pytest.mark.parametrize("encoder", [*BACKBONES.values(), "swin_tiny_patch4_window7_224"])

@@ -151,7 +151,7 @@ def test_severity_names_each_leaf_and_review_keeps_the_names(tmp_path):
     assert "disease" not in lesionkit.measure_severity(out=out, labels=labels).leaves[0]
     lesionkit.measure_severity(out=out, labels=labels, classifier=by_rule(by_rust))
     with serving(out) as server:
-        server.draw("two.png", "rectangle", "lesion", 130, 30, 40, 40)
+        server.draw("two.png", "paint", "lesion", 130, 30, 40, 40)
     found = [(row["disease"], float(row["severity_pct"])) for row in read_csv(out / "leaves.csv")]
     assert found == [("healthy", 0), ("rust", 25)]
     assert "<td>healthy, rust</td>" in (out / "report.html").read_text("utf-8")

@@ -26,7 +26,8 @@ RECIPES = {
     "unet": {"arch": "unet", "steps": 200, "learning_rate": 0.01},
     # With no skips, SegNet leans on a wide view, which crops of 96 pixels do not teach.
     "segnet": {"arch": "segnet", "steps": 220, "learning_rate": 0.008, "crop_px": 192, "design": {"leaf_span_px": 448}},
-    "mask-rcnn": {"arch": "mask-rcnn", **PYRAMID},
+    # From crops of 96 pixels alone, it is unsure of lesions far from the picture's edge.
+    "mask-rcnn": {"arch": "mask-rcnn", **PYRAMID, "crop_px": 160, "batch_size": 2},
     "faster-rcnn": {"arch": "faster-rcnn", **PYRAMID},
     "ssd": {"arch": "ssd", **PYRAMID},
     "yolo": {"arch": "yolo", "steps": 150, "design": {"encoder": "mobilenetv4_conv_small", "head_channels": 40}},

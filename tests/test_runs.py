@@ -71,7 +71,7 @@ def test_a_killed_run_carries_on_to_the_same_results(tmp_path, whole, measured_n
     assert run("severity", EXAMPLE / "photos", "-o", tmp_path) == 0
     assert results(tmp_path) == whole
     assert len(measured_names) <= most_redone < len(read_csv(tmp_path / "photos.csv"))
-    assert {path.name for path in (tmp_path / ".lesionkit").iterdir()} <= {"files.json", "lock"}
+    assert {path.name for path in (tmp_path / ".lesionkit").iterdir()} <= {"files.json", "lock", "measurements.sqlite"}
 
 
 @pytest.mark.parametrize(("change", "redone_count"), [("photo", 1), ("setting", 2), ("model", 2), ("record", 1)])
@@ -80,7 +80,7 @@ def test_what_changed_since_the_kill_is_measured_anew(
 ):
     model, out = shutil.copytree(ROOT / "lesionkit/models/default", tmp_path / "model"), tmp_path / "out"
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("lesionkit.severity.command.write_report", lambda *_: 1 / 0)
+        patch.setattr("lesionkit.severity.results.Results.write_report", lambda *_: 1 / 0)
         lesionkit.measure_severity(photos, out, model=model)
     if change == "photo":
         before = (photos / "healthy.jpg").stat()

@@ -52,9 +52,8 @@ def planned(stated: Settings, corpus: ClassCorpus, base: Card | None) -> Config:
         layers.append(
             {"design": to_builtins(base.design) if base.output == "classes" else {"encoder": base.design.encoder}}
         )
-    if config_of(*layers).design.guided and is_known_to_shipped(
-        case.photo for own in corpus.val.values() for case in own
-    ):
+    scored = (case.photo for cases in corpus.val.values() for case in cases)
+    if config_of(*layers).design.guided and is_known_to_shipped(scored):
         log.info("The shipped model learned from some validation photos, so it does not guide this classifier.")
         layers.append({"design": {"guided": False}})
     encoder = config_of(*layers).design.encoder
