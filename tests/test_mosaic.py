@@ -38,7 +38,11 @@ def write_plots(path, boxes, crs="EPSG:4326", **more):
     for name, corners in boxes.items():
         outline = shapely.affinity.affine_transform(shapely.box(*corners), AT_1_CM.to_shapely())
         features.append(
-            {"type": "Feature", "properties": {"Plot": name}, "geometry": warp.transform_geom(UTM, crs, outline)}
+            {
+                "type": "Feature",
+                "properties": {"fid": len(features), "Plot_No": name},
+                "geometry": warp.transform_geom(UTM, crs, outline),
+            }
         )
     path.write_text(json.dumps({"type": "FeatureCollection", "features": features, **more}))
     return path
@@ -80,15 +84,22 @@ def test_each_plot_gets_its_own_severity(tmp_path, saved):
     assert (edge["covered_pct"], edge["flags"], edge["severity_pct"]) == (50, "partly_covered", 0)
     assert (off["status"], off["severity_pct"], off["lesion_count"]) == ("no_data", None, None)
     assert [row["plot"] for row in read_csv(tmp_path / "out/plots.csv")] == ["A", "'=B", "edge", "off"]
+    (tmp_path / "layout.csv").write_text("plot,treatment\nA,spray\nedge,none")
+    assert (
+        "partly_covered 1"
+        in lesionkit.analyse_trial(tmp_path / "out/plots.csv", layout=tmp_path / "layout.csv").notes[0]
+    )
 
 
 def test_alpha_and_12_bits_give_the_same_figures(tmp_path):
     pixels, model = field(), colour_model(mm_per_px=10)
     with_alpha = np.dstack([np.where(pixels.any(2, keepdims=True), pixels, RED), 255 * pixels.any(2)]).astype(np.uint8)
+    deep = pixels.astype(np.uint16) << 4
+    deep[0, 0, 2] = 60_000  # a hot pixel
     files = [
         write(tmp_path / "plain.tif", pixels, nodata=0),
         write(tmp_path / "alpha.tif", with_alpha, photometric="rgb", alpha="yes"),
-        write(tmp_path / "deep.tif", pixels.astype(np.uint16) << 4, nodata=0, interleave="band"),
+        write(tmp_path / "deep.tif", deep, nodata=0, interleave="band"),
     ]
     plain, *others = (lesionkit.measure_mosaic(file, model=model).whole for file in files)
     assert others == [plain, plain]
@@ -105,10 +116,14 @@ def test_ground_resolution_is_in_real_millimetres(tmp_path, crs, unit, y):
 def test_the_shipped_model_says_when_the_resolution_is_out_of_its_range(tmp_path, capsys):
     coarse = write(tmp_path / "field.tif", field()[:600, :600])
     plots = write_plots(tmp_path / "plots.geojson", {"A": PLOTS["A"]})
+    (layout := tmp_path / "layout.csv").write_text("plot,treatment\nA,spray\nB,none")
     assert run("mosaic", coarse, "--plots", plots, "-o", tmp_path / "out") == 0
     assert "out of the model's range" in capsys.readouterr().err
     assert read_csv(tmp_path / "out/plots.csv")[0]["flags"] == "resolution_out_of_range"
     assert "should not be trusted" in (tmp_path / "out/report.html").read_text()
+    lesionkit.measure_mosaic(coarse, tmp_path / "out", plots=plots, model=colour_model(mm_per_px=4))
+    with pytest.raises(lesionkit.InputError, match="too coarse"):
+        lesionkit.analyse_trial(tmp_path / "out/plots.csv", layout=layout)
     fine = write(
         tmp_path / "fine.tif", field()[:300, :300], transform=Affine(0.0003, 0, 500_000, 0, -0.0003, 5_000_000)
     )
@@ -127,6 +142,7 @@ def test_faulty_input_is_refused_with_its_cause(tmp_path, photos):
         (write(tmp_path / "empty.tif", field() * 0, nodata=0), None, "no data"),
         (tmp_path / "cut.tif", None, "damaged"),
         (good, write_plots(tmp_path / "far.geojson", {"off": PLOTS["off"]}), "No plot"),
+        (good, write_plots(tmp_path / "blank.geojson", {4: PLOTS["A"], None: PLOTS["A"]}), "number 2 has no name"),
         (good, write_plots(tmp_path / "twice.geojson", {1: PLOTS["A"], "1": PLOTS["A"]}), "are called '1'"),
     ]
     for mosaic, plots, cause in cases:

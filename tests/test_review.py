@@ -19,9 +19,11 @@ from lesionkit.data.results.outlines import packed_regions, unpacked_regions
 from lesionkit.models.card import SHIPPED_FOLDER, read_card
 from lesionkit.regions import Regions, Size, union
 from lesionkit.review import painting
+from lesionkit.training.config import Config, Source
+from lesionkit.training.data.corpus import gather
 from tests.reviewing import measure_trial, row_of, serving
 from tests.spotted import RED
-from tests.support import EXAMPLE, block, read_csv, run
+from tests.support import EXAMPLE, LEAF, SPOT, block, read_csv, run, write_labels
 
 A, B, C = "p1/a.png", "p2/b.png", "p3/c.png"
 SPOTS = "many-spots.jpg"
@@ -94,6 +96,22 @@ def test_the_trial_uses_corrections_and_shows_the_models_values(tmp_path):
     assert [row["leaf"] for row in read_csv(out / "lesions.csv") if row["photo"] in (A, B, C)] == ["2"]
     page = (out / "photos.html").read_text()
     assert all(text in page for text in ("(model: 2.00%)", "&lt;b&gt;trodden", "Excluded in review: 1 photo"))
+
+
+def test_no_slip_brings_a_leaf_into_the_trial(tmp_path):
+    with serving(out := measure_trial(tmp_path)) as server:
+        server.act(B, "exclude", leaf=2, reason="a weed")
+        server.act(C, "exclude", reason="trodden")
+        for photo, tool, points, cause in (
+            (A, "paint", [(150, 50)], "speck"),
+            (B, "erase", [(120, 30), (170, 30)], "Include it first"),
+            (B, "paint", [(90, 30), (130, 30)], "Include it first"),
+        ):
+            stroke = {"tool": tool, "class_name": "leaf", "points": points, "radius_px": 4}
+            assert cause in server.act(photo, "draw", 400, stroke=stroke)["error"]
+        server.act(C, "accept")
+        assert server.draw(A, "paint", "leaf", 120, 0, 50, 50)["leaf_count"] == 2
+    assert [row_of(out, photo)["leaf_count"] for photo in (B, C)] == ["1", ""]
 
 
 def test_edits_survive_a_kill_a_second_tab_a_new_model_and_new_names(photos, tmp_path, capsys):
@@ -189,6 +207,27 @@ def test_teaching_measures_the_rest_again(photos, tmp_path, capsys):
     rows = read_csv(out / "photos.csv")
     assert [float(row["severity_pct"]) for row in rows] == [7, healthy["severity_pct"], 40]
     assert float(rows[2]["model_severity_pct"]) == after["severity_pct"]
+
+
+def test_a_model_that_did_not_help_replaces_no_result(photos, tmp_path, capsys):
+    lesionkit.measure_severity(photos, out := tmp_path / "out")
+    with serving(out) as server:
+        server.act("healthy.jpg", "rate", severity_pct=30)
+    [row] = lesionkit.measure_severity(shutil.copy(EXAMPLE / "photos/plot-1/spots.jpg", tmp_path)).photos
+    (val := tmp_path / "val.csv").write_text(f"photo,severity_pct\nspots.jpg,{row['severity_pct']}")
+    before = (out / "photos.csv").read_bytes()
+    assert run("train", out, "--from", "default", "--val", val, "--steps", 5, "-o", tmp_path / "model") == 0
+    assert "left as they were" in capsys.readouterr().out and (out / "photos.csv").read_bytes() == before
+
+
+def test_accepted_outlines_teach_but_never_score(tmp_path):
+    labels = write_labels(tmp_path / "in", {f"{number}.png": [LEAF, SPOT] for number in range(30)})
+    lesionkit.measure_severity(out=(out := tmp_path / "out"), labels=labels)
+    with serving(out) as server:
+        for number in range(30):
+            server.act(f"{number}.png", *["accept"] if number % 2 else ["rate"], severity_pct=number)
+    corpus = gather(Config(data=(Source(str(out)),)), set())
+    assert len(corpus.train) == 27 and [type(case) for own in corpus.val.values() for case in own] == [RatedCase] * 3
 
 
 def test_teaching_leaves_peoples_masks_in_their_place(tmp_path):

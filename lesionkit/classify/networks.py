@@ -25,8 +25,7 @@ class ClassifierNetwork(nn.Module):
         self.pixel_mean, self.pixel_spread = (
             nn.Buffer(255 * torch.tensor(rgb).view(3, 1, 1)) for rgb in (mean, spread)
         )
-        self.familiar_centre = nn.Buffer(torch.zeros(feature_count))
-        self.familiar = nn.Buffer(torch.zeros(FAMILIAR_COUNT, feature_count))  # unit vectors from that centre
+        self.familiar = nn.Buffer(torch.zeros(FAMILIAR_COUNT, feature_count))  # unit vectors
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         """uint8 (batch, side, side, 3) to the fields of `Outputs`."""
@@ -35,7 +34,7 @@ class ClassifierNetwork(nn.Module):
         # Softmax is blind to what all logits share, so a class is explained against the mean of the classes.
         weights = self.channel_weights(self.head.weight - self.head.weight.mean(0), features)
         evidence = (weights @ maps.flatten(2)).unflatten(2, maps.shape[2:])
-        likeness = self.direction_of(features) @ self.familiar.T
+        likeness = nn.functional.normalize(features) @ self.familiar.T
         return self.head(features), features, evidence, 1 - likeness.amax(1)
 
     def logits_of(self, pixels: Tensor) -> Tensor:
@@ -44,9 +43,6 @@ class ClassifierNetwork(nn.Module):
 
     def normalised(self, pixels: Tensor) -> Tensor:
         return (pixels.permute(0, 3, 1, 2).float() - self.pixel_mean) / self.pixel_spread
-
-    def direction_of(self, features: Tensor) -> Tensor:
-        return nn.functional.normalize(features - self.familiar_centre)
 
     def maps_of(self, pixels: Tensor) -> Tensor:
         """To (batch, channels, rows, columns)."""

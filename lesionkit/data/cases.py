@@ -31,6 +31,7 @@ class MaskedCase:
     labels: LabelledPhoto
     drawing: Drawing
     only_boxes: bool = False  # some label here lacks a mask, or every one in the file does
+    is_by_model: bool = False  # accepted in review as the model drew it, so it cannot score that model
 
     @property
     def photo(self) -> Photo:
@@ -77,9 +78,10 @@ def read_cases(
     if is_table(path):
         return list(read_ratings(path, folder))
     if is_results(path):
-        labels, rated = read_reviewed(path, folder)
+        labels, rated, accepted = read_reviewed(path, folder)
         announce((), labels.notes)
-        return [*(cases_of(labels, (), lesion_classes or ["all"]) if labels.photos else ()), *rated]
+        masked = cases_of(labels, (), lesion_classes or ["all"]) if labels.photos else ()
+        return [*(replace(case, is_by_model=case.photo.name in accepted) for case in masked), *rated]
     labels = read_labels(path, folder)
     if path.is_dir():
         log.info("Reading %s as %s.", path, labels.format)

@@ -23,12 +23,16 @@ def describe(scores: Scores) -> str:
     return ", ".join(text.format(value) for text, value in figures if value is not None) or "nothing to compare"
 
 
-def verdict(before: Scores, after: Scores) -> str:
-    """Whether adapting helped: by severity error where there are severities, and by overlap otherwise."""
+def has_helped(before: Scores, after: Scores) -> bool:
+    """By severity error where there are severities, and by overlap otherwise."""
     old, new = before.severity.mean_absolute_error, after.severity.mean_absolute_error
     if old is None or new is None:
         old, new = (1 - (scores.lesion_iou or scores.leaf_iou or scores.box_ap50 or 0) for scores in (before, after))
     old_gaps, new_gaps = (scores.leaf_missed_count + scores.unmeasured_count for scores in (before, after))
-    helped = new < (1 - MIN_GAIN) * old and new_gaps <= old_gaps
+    return new < (1 - MIN_GAIN) * old and new_gaps <= old_gaps
+
+
+def verdict(before: Scores, after: Scores) -> str:
+    helped = has_helped(before, after)
     text = "Adapting helped." if helped else "Adapting did not help. Keep the model you started from, or add photos."
     return text + (" So few photos make this a rough guide." if after.photo_count < FEW_PHOTOS else "")

@@ -1,5 +1,7 @@
 """Plots in, and features out, as GeoJSON. In between, shapes are in the mosaic's pixels."""
 
+import logging
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -17,9 +19,12 @@ from rasterio.transform import rowcol
 from lesionkit.data.labels.coco import decode_json
 from lesionkit.errors import InputError
 from lesionkit.mosaic.geotiff import Mosaic
+from lesionkit.trial.layout import OTHER_NAMES
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-NAME_KEYS = ("plot", "plot_id", "plotid", "plot id", "name", "id", "fid")
+NAME_KEYS = ("plot", *OTHER_NAMES["plot"], "name", "id", "fid")
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ def read_plots(path: Path, mosaic: Mosaic) -> list[Plot]:
         raise InputError(f"{path} is not a GeoJSON FeatureCollection: {error}. Export the plots as GeoJSON.") from error
     if not content.features:
         raise InputError(f"{path} holds no plots.")
-    names = _names(content.features)
+    names = _names(content.features, path)
     for name, times in Counter(names).most_common(1):
         if times > 1:
             raise InputError(f"{times} plots in {path} are called '{name}'. Give each its own, in a property `plot`.")
@@ -67,12 +72,24 @@ def read_plots(path: Path, mosaic: Mosaic) -> list[Plot]:
     return list(map(Plot, names, outlines, (feature.properties or {} for feature in content.features)))
 
 
-def _names(features: list[_Feature]) -> list[str]:
-    """By the first property of a likely name that all of them have, or else by id or number."""
-    known = [{key.strip().lower(): value for key, value in (own.properties or {}).items()} for own in features]
-    columns = [*([own.get(key) for own in known] for key in NAME_KEYS), [own.id for own in features]]
-    names = next((column for column in columns if None not in column), range(1, len(features) + 1))
-    return [str(int(name) if isinstance(name, float) and name.is_integer() else name).strip() for name in names]
+def _names(features: list[_Feature], path: Path) -> list[str]:
+    """By the likeliest property that any of them has, or else by id or number."""
+    known = [
+        {re.sub(r"[\W_]", "", key.lower()): value for key, value in (own.properties or {}).items()} for own in features
+    ]
+    columns = {f"the property `{key}`": [own.get(key.replace("_", "")) for own in known] for key in NAME_KEYS}
+    columns |= {"their ids": [own.id for own in features], "their order": [*range(1, len(features) + 1)]}
+    texts = {source: list(map(_text, column)) for source, column in columns.items()}
+    source, names = next((source, names) for source, names in texts.items() if any(names))
+    if not all(names):
+        raise InputError(f"The plots in {path} are named by {source}, but number {names.index('') + 1} has no name.")
+    if "plot" not in source:
+        log.warning("%s has no property `plot`, so its plots are named by %s. Check that.", path, source)
+    return names
+
+
+def _text(name: object) -> str:
+    return "" if name is None else str(int(name) if isinstance(name, float) and name.is_integer() else name).strip()
 
 
 def _polygon(feature: _Feature, place: str) -> Any:

@@ -96,7 +96,9 @@ class Mosaic:
             *(np.linspace(0, side, SAMPLES_PER_SIDE, endpoint=False, dtype=int) for side in self.frame.size)
         )
         samples = (self._read(Box(int(x), int(y), BLOCK_PX, BLOCK_PX).overlap(self.frame)) for x, y in corners)
-        highest = max(int(bands[:, valid].max(initial=0)) for bands, valid in samples)
+        values = np.concatenate([bands.max(0)[valid][::7] for bands, valid in samples])
+        values = values[values < 2**16 - 1]  # an undeclared border, like a hot pixel, must not darken the rest
+        highest = np.percentile(values, 99.5) if values.size else 0
         return next(bits for bits in (8, 10, 12, 14, 16) if highest < 2**bits) if highest else 16
 
     def _pixel_m2(self) -> float:

@@ -28,17 +28,19 @@ class Album:
     def add(self, core: Box, sight: Sight) -> None:
         place = core.rescaled(self._full, self._size)
         self._canvas[place.slices] = resize(sight.pixels, place.size)
-        count = sum(bool(own.box.overlap(core).size.area_px) for own in sight.lesions)
+        lesions = [own for own in sight.lesions if own.box.overlap(core).size.area_px]
+        count = len(lesions)
         if len(self._close_ups) < CLOSE_UP_COUNT or count > self._close_ups[0][0]:
             leaves = [] if sight.leaf is None else [Region(LEAF, Box(0, 0, *core.size), sight.leaf)]
-            items = (*leaves, *(own.moved(-core.x, -core.y) for own in sight.lesions))
+            items = (*leaves, *(_within(core, own) for own in lesions))
             picture = Picture(sight.pixels, Regions(core.size, self._class_names, items)).thumbnail()
             push = heapq.heappush if len(self._close_ups) < CLOSE_UP_COUNT else heapq.heappushpop
             push(self._close_ups, (count, core, picture))
 
     def close_ups(self) -> list[tuple[int, Box, Thumbnail]]:
         """The windows with the most lesions, each with their number."""
-        return sorted(self._close_ups, reverse=True)
+        first, *others = sorted(self._close_ups, reverse=True)
+        return [first, *(own for own in others if own[0])]
 
     def whole(self, plots: Sequence[Plot]) -> Thumbnail:
         picture = Picture(self._canvas, Regions(self._size, ())).thumbnail(MAX_OVERLAY_PX)
@@ -46,3 +48,9 @@ class Album:
         rings = shapely.get_rings(shapely.get_parts([plot.outline for plot in plots])) if plots else ()
         points = ((shapely.get_coordinates(ring) * factor).round(1).ravel().tolist() for ring in rings)
         return replace(picture, paths={PLOT_COLOUR: "".join(f"M{' '.join(map(str, own))}Z" for own in points)})
+
+
+def _within(core: Box, region: Region) -> Region:
+    box = region.box.overlap(core)
+    mask = None if region.mask is None else region.mask[box.within(region.box).slices].copy()
+    return replace(region, box=box.within(core), mask=mask)

@@ -1,6 +1,7 @@
 """A folder of results under review: its photos as they stand, and the edits that change them."""
 
 import copy
+import math
 import threading
 from collections.abc import Iterable
 from functools import reduce
@@ -19,9 +20,13 @@ from lesionkit.regions import Box, Regions
 from lesionkit.review import actions, painting, views
 from lesionkit.review.outliner import Outliner
 from lesionkit.review.threshold import Rethresholder
-from lesionkit.severity.corrections import corrected
+from lesionkit.roles import LEAF, name_key
+from lesionkit.severity.corrections import corrected, excluded_leaves
+from lesionkit.severity.measure import Measurement
 from lesionkit.severity.one_photo import measured_regions
 from lesionkit.severity.results import Results, warn_of_strays
+
+MIN_LEAF_SHARE = 0.003  # of the photo
 
 
 class Desk:
@@ -127,8 +132,8 @@ class Desk:
                 base = self._rethresholder.regions(photo, threshold)
                 regions = reduce(lambda own, stroke: painting.after(own, stroke, photo.size), edit.strokes, base)
                 return replace(_redrawn(edit, regions), threshold=threshold)
-        is_settled = edit.rating_pct is not None or edit.outlines
-        return replace(edit, exclusion=None, outlines=edit.outlines if is_settled else packed_regions(regions))
+        is_settled = edit.rating_pct is not None or edit.outlines or edit.exclusion is not None
+        return edit if is_settled else replace(edit, outlines=packed_regions(regions))
 
 
 def _unless_empty(edit: Edit) -> Edit | None:
@@ -144,7 +149,27 @@ def _drawn(edit: Edit, regions: Regions, photo: Photo, stroke: Stroke) -> Edit:
     changed = painting.after(regions, stroke, photo.size)
     if changed is regions:
         raise InputError("That changed nothing: there is no such region there.")
+    if name_key(stroke.class_name) == LEAF:
+        before, after = (measured_regions(own, photo.size) for own in (regions, changed))
+        _refuse_if_leaves_go_astray(edit, stroke, before, after)
     return replace(_redrawn(edit, changed), strokes=(*edit.strokes, stroke))
+
+
+def _refuse_if_leaves_go_astray(edit: Edit, stroke: Stroke, before: Measurement, after: Measurement) -> None:
+    """A trial gives each leaf an equal say, so none may enter it unnoticed."""
+
+    def shares(measurement: Measurement) -> list[float]:
+        return [leaf.area_px / measurement.zoom.reduced.area_px for leaf in measurement.leaves]
+
+    def speck_count(own: list[float]) -> int:
+        return sum(share < max(MIN_LEAF_SHARE, painting.MIN_LEAF_PART_SHARE * max(own)) for share in own)
+
+    old, new = shares(before), shares(after)
+    if stroke.radius_px and len(new) > len(old) and speck_count(new) > speck_count(old):
+        raise InputError("That speck would count as a leaf of its own. Start on a leaf, or use the rectangle.")
+    excluded = [sum(own[n - 1] for n in excluded_leaves(edit, of)) for own, of in ((old, before), (new, after))]
+    if not math.isclose(*excluded, rel_tol=0.02):
+        raise InputError("That would change a leaf that is excluded. Include it first.")
 
 
 def _with_leaf_excluded(edit: Edit, regions: Regions, photo: Photo, number: int, reason: str | None) -> Edit:

@@ -22,6 +22,7 @@ class Publisher:
         self._desk, self._turn = desk, threading.Lock()
         self._wanted, self._stopping = threading.Event(), threading.Event()
         self._reported: tuple[str, int] | None = None if desk.results.revision else self._standing()
+        self._followed = desk.stamp
         self.problem: str | None = None
         self._thread = threading.Thread(target=self._keep_up, daemon=True)
         self._thread.start()
@@ -35,6 +36,12 @@ class Publisher:
         if sum(1 + own.lesion_count for own in self._desk.results.measured.values()) <= MAX_PROMPT_ROWS:
             self.publish(with_report=False)
         self._wanted.set()
+
+    def follow(self) -> None:
+        """Another process may have measured the photos again."""
+        if self._followed != self._desk.stamp:
+            self._followed = self._desk.stamp
+            self._wanted.set()
 
     def close(self) -> None:
         self._stopping.set()

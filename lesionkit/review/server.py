@@ -91,6 +91,7 @@ def build_app(desk: Desk, publisher: Publisher, teacher: Teacher) -> flask.Flask
     @app.get("/api/status")
     def status() -> flask.Response:
         desk.refresh()
+        publisher.follow()
         tables = {"is_up_to_date": publisher.is_up_to_date, "problem": publisher.problem}
         return _json({"stamp": desk.stamp, "tables": tables, "teaching": teacher.status})
 

@@ -14,7 +14,7 @@ from lesionkit.models.card import CARD_FILE
 
 MODELS_FOLDER = "models"
 TOLD = re.compile(
-    r"\s*(before:|after:|Adapting|On \d+ photos|No photo was kept|Left out|Measuring the other|lesionkit:)"
+    r"\s*(before:|after:|Adapting|On \d+ photos|No photo was kept|Left out|Measuring the other|The results|lesionkit:)"
 )
 
 

@@ -22,6 +22,8 @@ from lesionkit.models.devices import AUTO, refuse_if_no_device
 from lesionkit.severity.command import measure_again
 from lesionkit.training.config import Augmentation, Config, Settings, Source, config_of, read_settings
 
+log = logging.getLogger(__name__)
+
 
 def train_model(
     data: PathLike | Sequence[PathLike] = (),
@@ -92,6 +94,10 @@ def train_model(
     if asked.from_model and "arch" not in stated:
         base = read_card(model_folder(asked.from_model))
         stated = {"arch": base.architecture, "backend": base.backend} | stated
+    if backbone and asked.from_model:
+        own = read_card(model_folder(asked.from_model)).design.encoder
+        if own != asked.design.encoder:
+            raise InputError(f"--from brings its own backbone, {own}. Leave out one of --from and --backbone.")
     _refuse_if_untrainable(config_of(stated))
 
     # torch takes seconds to import, so faulty requests are refused first.
@@ -107,13 +113,15 @@ def train_model(
             logging.getLogger("lesionkit").setLevel(logging.ERROR)
         card = run(stated, Path(out), started, crew)
     if crew.is_leader and asked.from_model and card.output != "classes":
-        _measure_reviewed_runs(config_of(stated), out, device)
+        _measure_reviewed_runs(config_of(stated), out, card.training["adapting_helped"], device)
     return card
 
 
-def _measure_reviewed_runs(config: Config, model: PathLike, device: str) -> None:
+def _measure_reviewed_runs(config: Config, model: PathLike, has_helped: bool | None, device: str) -> None:
     for source in config.data:
-        if is_results(results := Path(source.labels)):
+        if is_results(results := Path(source.labels)) and has_helped is False:
+            log.info("The results in %s are left as they were.", results)
+        elif is_results(results):
             try:
                 measure_again(results, model, Path(source.photos) if source.photos else None, device)
             except InputError as error:

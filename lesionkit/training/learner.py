@@ -56,5 +56,5 @@ def downloading(encoder: str) -> Iterator[None]:
     except (OSError, RuntimeError, ValueError) as error:
         raise InputError(
             f"The encoder {encoder} could not be loaded ({str(error).splitlines()[0]}). It is "
-            "downloaded once from huggingface.co; with no network, add --from default."
+            "downloaded once from huggingface.co; with no network, use --from default in its place."
         ) from error

@@ -15,7 +15,7 @@ from lesionkit.data.cases import MaskedCase, RatedCase
 from lesionkit.data.output import output_folder
 from lesionkit.errors import InputError
 from lesionkit.evaluation.scoring import Scores, score
-from lesionkit.evaluation.wording import describe, verdict
+from lesionkit.evaluation.wording import describe, has_helped, verdict
 from lesionkit.models.card import MIN_LESION_PCT, SHIPPED_FOLDER, Card, model_folder, read_card
 from lesionkit.models.model import Model, load_model, open_model
 from lesionkit.models.provenance import is_known_to_shipped, read_digests, write_digests
@@ -86,6 +86,7 @@ def run(stated: Settings, out: Path, started: float, crew: Crew) -> Card:
             "photos": corpus.files,
             "check_photos": len(corpus.check),
             "crop_px": config.crop_px,
+            "adapting_helped": any(has_helped(before[name], after[name]) for name in before) if before else None,
         }
         card = replace(card, training=training, scores={n: for_card(after[n], before.get(n)) for n in after})
         write_digests(folder, learned_before.union(gathered.digests, read_digests(job.donor) if job.donor else ()))

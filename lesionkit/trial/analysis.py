@@ -105,13 +105,13 @@ class Analysis:
             stage = self.scale.stage(own.severity_pct, self.healthy_pct)
             cells = {**_named(plot), "date": day.text or None, "leaf_count": leaf_count, **measures, "stage": stage}
             if is_reviewed:
-                by_model = [leaf.model_severity_pct if leaf.is_corrected else leaf.severity_pct for leaf in own.leaves]
-                known = [value for value in by_model if value is not None]
+                known = [leaf.by_model_pct for leaf in own.leaves if leaf.by_model_pct is not None]
                 cells["corrected_count"] = sum(leaf.is_corrected for leaf in own.leaves)
                 cells["model_severity_pct"] = rounded(sum(known) / len(known)) if known else None
             return cells
 
-        plots, is_reviewed = self.layout.plots.values(), any(own.is_corrected for own in self.observations)
+        plots = self.layout.plots.values()
+        is_reviewed = any(own.is_corrected or own.by_model_pct != own.severity_pct for own in self.observations)
         return [row(plot, day, own[plot]) for plot in plots for day, own in self.by_day.items() if plot in own]
 
     def _curve_rows(self) -> list[Row]:

@@ -1,7 +1,7 @@
 """What a trial is analysed from: measured leaves or ratings, each tied to its plot and day."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from lesionkit.data.results.edits import CORRECTED, EXCLUDED, RATED, EditLog, la
 from lesionkit.errors import InputError
 from lesionkit.regions import Box
 from lesionkit.report.run_record import FORMAT_VERSION
+from lesionkit.severity.flags import Flag
 from lesionkit.severity.rows import NO_LEAF, Row
 from lesionkit.trial.days import UNDATED, Day, days_in_cells
 from lesionkit.trial.layout import OTHER_NAMES, Layout, Plot, key_of
@@ -42,7 +43,13 @@ class Observation:
     box: Box | None = None
     is_flagged: bool = False
     is_corrected: bool = False
-    model_severity_pct: float | None = None  # if it is
+    model_severity_pct: float | None = None  # in a run that was reviewed
+
+    @property
+    def by_model_pct(self) -> float | None:
+        return (
+            self.severity_pct if self.model_severity_pct is None and not self.is_corrected else self.model_severity_pct
+        )
 
 
 @dataclass
@@ -133,7 +140,8 @@ class Evidence:
         self.add_photos([{"flags": None, **row} for row in photos], leaves, clues, matches, folder)
 
     def add_table(self, path: Path, layout: Layout, date_order: str | None) -> None:
-        rows = tables.read_table(path, ("severity_pct",), ("plot", "photo", "date", "lesion_count"), RATING_NAMES)
+        optional = "plot", "photo", "date", "lesion_count", "flags"
+        rows, flagged = tables.read_table(path, ("severity_pct",), optional, RATING_NAMES), Counter[str]()
         columns = next(iter(rows.values())).keys()
         if not {"plot", "photo"} & columns:
             raise InputError(f"{path} needs a column `plot`, or a column `photo` whose names hold the plot.")
@@ -149,9 +157,17 @@ class Evidence:
             if severity_pct is None or not match.plot:
                 self.left_out.append((place, match.problem or "it has no rating"))
                 continue
+            flags = set(row.get("flags", "").split(";")) & set(Flag)
+            if Flag.OUT_OF_RANGE in flags:
+                self.left_out.append((place, "the mosaic is too coarse for the model that measured it"))
+                continue
+            flagged.update(flags)
             count = tables.number(row.get("lesion_count", ""), place, "lesion_count")
             day = days.get(row["date"]) if "date" in row else match.day
             self.observations.append(Observation(match.plot, day, severity_pct, count, place, (path, match.folder)))
+        if flagged:
+            tally = ", ".join(f"{flag} {count:,}" for flag, count in sorted(flagged.items()))
+            self.notes.append(f"Rows of {path.name} are flagged as doubtful, yet counted: {tally}.")
         if "date" not in columns and not by_name and len(rows) > len({row["plot"] for row in rows.values()}):
             self.notes.append(f"{path.name} has no column `date`, so a plot's rows are taken as leaves of one visit.")
 

@@ -42,7 +42,7 @@ def read_labels(given: Path, photo_folder: Path | None = None) -> LabelSet:
         if not path.exists():
             raise InputError(f"{path} does not exist.")
     if is_results(given):
-        labels, rated = read_reviewed(given, photo_folder)
+        labels, rated, _ = read_reviewed(given, photo_folder)
         if not labels.photos:
             raise InputError(f"The reviewed photos in {given} have only typed percents, and those have no outlines.")
         labels.notes += [f"Left out {counted(len(rated), 'photo')} with a typed percent, and so no outlines."] * bool(

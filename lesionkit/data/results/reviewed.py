@@ -22,9 +22,11 @@ def is_results(path: Path) -> bool:
     return (path / edits.FILE).is_file() or (path / measurements.FILE).is_file()
 
 
-def read_reviewed(folder: Path, photo_folder: Path | None) -> tuple[LabelSet, list[RatedCase]]:
+def read_reviewed(folder: Path, photo_folder: Path | None) -> tuple[LabelSet, list[RatedCase], set[str]]:
+    """Also gives the names of the photos that were accepted unchanged."""
     labels, rated, partial = LabelSet("reviewed photos"), [], []
-    for photo, edit in _usable(folder, photo_folder):
+    usable = list(_usable(folder, photo_folder))
+    for photo, edit in usable:
         if edit.excluded_leaves:  # what is left unlabelled would be learned as background
             partial.append(photo.name)
         elif edit.rating_pct is not None:
@@ -51,7 +53,7 @@ def read_reviewed(folder: Path, photo_folder: Path | None) -> tuple[LabelSet, li
         labels.notes.append(f"Left out {where} with an excluded leaf or lesions with no outline: {some_of(partial)}.")
     for entry in labels.photos:
         entry.class_names = labels.class_names
-    return labels, rated
+    return labels, rated, {photo.name for photo, edit in usable if edit.verdict == edits.ACCEPTED}
 
 
 def _usable(folder: Path, photo_folder: Path | None) -> Iterator[tuple[Photo, Edit]]:

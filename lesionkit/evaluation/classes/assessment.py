@@ -84,7 +84,7 @@ def assess_classifier(
 
     learned = read_digests(classifier.folder) if classifier.folder else set()
     counts = {
-        "The model learned from {} here, or was calibrated on them, so these scores flatter it.": sum(
+        "The model, or one that it builds on, learned from {} here, so these scores may flatter it.": sum(
             digest(own.case.photo) in learned for own in views
         ),
         "The model is unsure of {} for being unlike those that it learned from.": sum(

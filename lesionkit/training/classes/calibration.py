@@ -10,7 +10,7 @@ from scipy.special import log_softmax, softmax
 TEMPERATURES = (0.1, 20)
 MIN_SURE_SCORE = 0.7  # a label that is wrong more than three times in ten is never given, however good the rest are
 MIN_PHOTOS = 6
-FAMILIAR_SPREADS, MIN_FAMILIAR_MARGIN = 3, 0.05
+FAMILIAR_SPREADS, MIN_FAMILIAR_SPREAD = 2.5, 0.005
 
 
 @dataclass(frozen=True)
@@ -45,4 +45,4 @@ def unsure_threshold(held: HeldOut, temperature: float, sure_accuracy: float) ->
 def unfamiliar_limit(held: HeldOut) -> float:
     """Far beyond the held-out photos' usual distance. One stray photo among them must not widen it."""
     median, upper = np.percentile(held.unfamiliarity, [50, 84])
-    return round(float(median + max(MIN_FAMILIAR_MARGIN, FAMILIAR_SPREADS * (upper - median))), 4)
+    return round(float(median + FAMILIAR_SPREADS * max(MIN_FAMILIAR_SPREAD, upper - median)), 4)

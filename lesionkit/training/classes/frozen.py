@@ -13,6 +13,7 @@ from safetensors.numpy import load_file, save_file
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.preprocessing import normalize
 from tqdm import tqdm
 
 from lesionkit.errors import InputError
@@ -45,7 +46,7 @@ def fit_frozen(trainer: ClassTrainer, course: Course) -> HeldOut | None:
     penalty, held = PENALTIES[1], None
     if folds := _folds(views):
         checked = np.concatenate([own for _, own in folds])
-        directions = network.direction_of(torch.from_numpy(views.features)).numpy()
+        directions = normalize(views.features)
         banks = (rest[views.are_plain[rest]][: len(network.familiar)] for rest, _ in folds)
         nearest = [(directions[own] @ directions[bank].T).max(1) for (_, own), bank in zip(folds, banks, strict=True)]
 

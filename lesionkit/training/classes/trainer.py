@@ -117,8 +117,7 @@ class ClassTrainer(Learner):
 
     def remember(self, features: Tensor) -> None:
         """Keep these features of training photos, to measure unfamiliarity from."""
-        self.network.familiar_centre.copy_(features.mean(0))
-        self.network.familiar.copy_(self.network.direction_of(features)[torch.arange(FAMILIAR_COUNT) % len(features)])
+        self.network.familiar.copy_(nn.functional.normalize(features)[torch.arange(FAMILIAR_COUNT) % len(features)])
 
     def plain(self, sample: Sample) -> Pixels:
         return resize(sample.pixels(), Size(self.side_px, self.side_px))

@@ -11,6 +11,7 @@ from lesionkit.data.cases import Case, MaskedCase, RatedCase, announce, read_cas
 from lesionkit.data.class_folders import hinting_at_classes
 from lesionkit.data.finding import short_names
 from lesionkit.data.labels.label_set import LabelledPhoto
+from lesionkit.data.results.reviewed import is_results
 from lesionkit.errors import InputError
 from lesionkit.models.provenance import digest
 from lesionkit.parallel import each
@@ -21,6 +22,7 @@ from lesionkit.training.data.split import copy_groups, groups_of, keep_back, plo
 log = logging.getLogger(__name__)
 
 MIN_PHOTOS_TO_SPLIT = 5
+MIN_REVIEWED_TO_SPLIT = 15  # their score decides whether a run is measured again, which one or two photos should not
 MIN_CHECK_PHOTOS, MAX_CHECK_PHOTOS = 8, 24
 
 
@@ -77,6 +79,10 @@ class _Item:
     copy_group: int = 0
     group: int = 0
 
+    @property
+    def can_score(self) -> bool:
+        return not (isinstance(self.case, MaskedCase) and self.case.is_by_model)
+
 
 def gather(config: Config, learned_before: set[str]) -> Corpus:
     """`learned_before` holds the digests of the photos that a base model has seen, which cannot score it."""
@@ -100,7 +106,7 @@ def gather(config: Config, learned_before: set[str]) -> Corpus:
     seen = {item.copy_group for item in items if not item.is_val or item.digest in learned_before}
     val: dict[str, list[Case]] = defaultdict(list)
     for item in items:
-        if item.copy_group not in seen:
+        if item.copy_group not in seen and item.can_score:
             val[names[item.source]].append(item.case)
     warn_of_leaks([item.case.photo.name for item in items if item.is_val and item.copy_group in seen])
     counts = Counter(item.source for item in train)
@@ -149,10 +155,11 @@ def _split(items: list[_Item], config: Config) -> None:
     """Keep back a share of each file. Rated photos are taken from across the range of severity."""
     chosen: set[int] = set()
     for source in config.data:
-        own = [item for item in items if item.source == source]
+        own = [item for item in items if item.source == source and item.can_score]
+        least_count = MIN_REVIEWED_TO_SPLIT if is_results(Path(source.labels)) else MIN_PHOTOS_TO_SPLIT
         wanted_count = max(1, round(config.val_share * len(own))) - sum(item.group in chosen for item in own)
         free = [item for item in own if item.group not in chosen]
-        if config.val_share and len(own) >= MIN_PHOTOS_TO_SPLIT and wanted_count > 0:
+        if config.val_share and len(own) >= least_count and wanted_count > 0:
             ranks = [item.case.severity_pct if isinstance(item.case, RatedCase) else 0 for item in free]
             chosen |= keep_back([item.group for item in free], wanted_count, config.seed, ranks)
     for item in items:
