@@ -24,6 +24,7 @@ MAX_PHOTOS = 30
 THRESHOLDS = sorted(np.arange(10, 91, 2) / 100, key=lambda threshold: abs(threshold - 0.44))
 NEARLY_BEST = 1.08
 CLOSE_PCT, CLOSE_SHARE_OF_SPREAD = 8, 0.7
+CLOSE_SHARE_OF_MEAN = 0.4  # errors grow with severity, and review picks out the severe leaves
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def calibrate(model: Model, cases: Sequence[Case]) -> Calibration:
     true_pct, *read_pct = np.transpose(rows)
     errors_pct = np.sqrt(np.square(read_pct - true_pct).mean(axis=1))
     best = np.argmax(errors_pct <= NEARLY_BEST * errors_pct.min())
-    close_pct = min(CLOSE_PCT, CLOSE_SHARE_OF_SPREAD * true_pct.std())
+    close_pct = max(min(CLOSE_PCT, CLOSE_SHARE_OF_SPREAD * true_pct.std()), CLOSE_SHARE_OF_MEAN * true_pct.mean())
     return Calibration(float(THRESHOLDS[best]), bool(errors_pct[best] < close_pct))
 
 
