@@ -89,7 +89,7 @@ def main() -> None:
             (recipe := work / "unguided.yaml").write_text("design: {guided: false}")
             row(work / f"few-unguided-{seed}", few, config=recipe, **FROZEN, **common)
         for name in OTHER_SETS if "sets" in options.parts else ():
-            for kind, own in {"tuned": {"arch": "classifier", "steps": 150}, "frozen": FROZEN}.items():
+            for kind, own in {"tuned": {"arch": "classifier", "steps": 100}, "frozen": FROZEN}.items():
                 row(work / f"{name}-{kind}-{seed}", options.data / name / "train", seed=seed, **own)
         if "leaves" in options.parts:
             leaves(work / f"default-{seed}", val)

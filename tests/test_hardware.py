@@ -21,6 +21,7 @@ from lesionkit.data.photos import Photo
 from lesionkit.models import devices
 from lesionkit.models.accelerated import Batcher
 from lesionkit.tiles import View
+from lesionkit.training import precision
 from tests.support import EXAMPLE, ROOT, run
 
 PHOTO = Photo("spots", EXAMPLE / "photos/plot-2/many-spots.jpg")
@@ -155,3 +156,15 @@ def test_waiting_pictures_of_one_shape_run_as_a_batch_and_each_gets_its_own_answ
         assert [float(own) for [own] in answers] == list(range(6))
     assert sum(sizes) == 6
     assert len(sizes) <= 3
+
+
+def test_bf16_leaves_only_slow_layers_in_fp32(monkeypatch):
+    monkeypatch.setattr(precision, "_has_fast_bf16", lambda device: True)
+    layers = [torch.nn.Conv2d(4, 4, side, padding=2, groups=groups) for side, groups in ((3, 4), (5, 4), (5, 1))]
+    network, image, seen = torch.nn.Sequential(*layers), torch.rand(1, 4, 8, 8), []
+    for layer, dtype in zip(layers, (torch.bfloat16, torch.float32, torch.bfloat16), strict=True):
+        layer.register_forward_hook(lambda own, _, output, dtype=dtype: seen.append(output.dtype == dtype))
+    with precision.mixed_precision(network, torch.device("cpu")):
+        mixed = network(image)
+    assert seen == [True] * 3
+    torch.testing.assert_close(mixed.float(), network(image), atol=0.02, rtol=0.02)

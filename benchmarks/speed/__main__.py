@@ -72,7 +72,11 @@ def job(name: str, *arguments: object) -> None:
     print(f"| `{arguments[0]}`: {name} | {command} | {function} |", flush=True)
 
 
-def race(name: str, own: Timing, peer: Timing) -> None:
+def race(name: str, own_arguments: list[object], peer_arguments: list[object]) -> None:
+    """In turns, three times, since a shared machine's speed drifts."""
+    own_arguments = ["-m", "lesionkit", *own_arguments, "-o", options.work / "out"]
+    rounds = [(once(*own_arguments), once(*peer_arguments)) for _ in range(3)]
+    own, peer = map(statistics.median, zip(*rounds, strict=True))
     print(f"| {name} | {own} | {peer} | {peer.seconds / own.seconds:.2f} |", flush=True)
 
 
@@ -80,10 +84,10 @@ def peers() -> None:
     floor, yolo = options.shared / "tools/yolo_floor.py", made("stock_yolo") / "model"
     for source_set, count in (("field/val", 100), ("beans/val", 100), ("field/val", 1)):
         photos = made("phone", source_set, count)
-        race(f"`severity`: {count} of `{source_set}`", ours("severity", photos), timed(floor, photos))
+        race(f"`severity`: {count} of `{source_set}`", ["severity", photos], [floor, photos])
     photos, large = made("phone", "field/val", 100), made("large")
-    race("`detect`", ours("detect", photos, "--model", yolo), timed(HERE / "peers.py", "ultralytics", yolo, photos))
-    race("Tiles", ours("detect", large, "--model", yolo, "--zoom", 99), timed(HERE / "peers.py", "sahi", yolo, large))
+    race("`detect`", ["detect", photos, "--model", yolo], [HERE / "peers.py", "ultralytics", yolo, photos])
+    race("Tiles", ["detect", large, "--model", yolo, "--zoom", 99], [HERE / "peers.py", "sahi", yolo, large])
 
 
 def loop() -> None:
@@ -133,11 +137,13 @@ def gigapixel() -> None:
 
 
 def architectures() -> None:
+    """These models are only for timing, and are never scored."""
+    (recipe := options.work / "unscored.yaml").write_text("val_share: 0")
     for name in ARCHITECTURES:
         model, data = options.work / "models" / name, options.shared / "data/field"
         if not model.exists():
-            files = data / "train.json", "--val", data / "val.json"
-            once("-m", "lesionkit", "train", *files, "--arch", name, "--minutes", 8, "-o", model)
+            files = data / "val.json", "--config", recipe
+            once("-m", "lesionkit", "train", *files, "--arch", name, "--steps", 100, "-o", model)
         training = json.loads((model / "card.json").read_text())["training"]
         rate = training["steps"] * training["batch_size"] / training["seconds"]
         timing = ours("severity", made("photos", 10, 12, "jpg"), "--model", model)

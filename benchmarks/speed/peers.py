@@ -16,7 +16,7 @@ os.environ["OMP_NUM_THREADS"] = str(os.cpu_count())
 
 import torch
 
-STEPS, WARM_UP_STEPS, BATCH_SIZE = 25, 5, 6
+STEPS, WARM_UP_STEPS, BATCH_SIZE = 45, 5, 6
 
 
 def _yolo(folder: str):

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from lesionkit.classify.framing import framed, needed_area_px
 from lesionkit.classify.outputs import UNSURE, ClassNetwork, Outputs
@@ -68,7 +67,8 @@ class Classifier:
 
     def judge(self, pixels: Pixels) -> Verdict:
         card, outputs = self.card, self.network(pixels if Size.of(pixels) == self.size else resize(pixels, self.size))
-        chances = softmax(outputs.logits.astype(np.float64) / card.temperature)
+        logits = outputs.logits.astype(np.float64) / card.temperature
+        chances = np.exp(logits - np.logaddexp.reduce(logits))  # SciPy's softmax would slow every command's start
         best_label, score = self.class_names[int(chances.argmax())], round(float(chances.max()), 4)
         is_unfamiliar = card.unfamiliar_above is not None and float(outputs.unfamiliarity) > card.unfamiliar_above
         is_sure = score >= card.unsure_below and not is_unfamiliar

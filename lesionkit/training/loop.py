@@ -19,6 +19,7 @@ from lesionkit.training.checkpoint import Checkpoint
 from lesionkit.training.config import Optimiser
 from lesionkit.training.crew import Crew
 from lesionkit.training.muon import Muon
+from lesionkit.training.precision import mixed_precision
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +82,7 @@ def fit(
         rate = schedule.learning_rate * _rate_factor(step, progress) * (SETTLED_RATE_SHARE if settled else 1)
         for group in optimiser.param_groups:
             group["lr"] = rate * group["share"]
-        with torch.autocast(device.type, torch.bfloat16, enabled=_has_fast_bf16(device)):
+        with mixed_precision(network, device):
             loss = loss_of(next(batches))
         optimiser.zero_grad()
         loss.backward()
@@ -158,12 +159,6 @@ def _settle(network: nn.Module, loss_of: Callable[[Batch], torch.Tensor], batche
 def _set_training(network: nn.Module, settled: bool) -> None:
     for module in network.modules():
         module.training = not (settled and isinstance(module, nn.BatchNorm2d))
-
-
-def _has_fast_bf16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def batches_of(crop: Callable[[int], tuple[NDArray[Any], ...]], size: int, crew: Crew, step: int) -> Iterator[Batch]:
