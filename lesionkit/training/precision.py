@@ -26,8 +26,9 @@ def _has_fast_bf16(device: torch.device) -> bool:
 
 def _is_slow_in_bf16(layer: nn.Module) -> bool:
     """oneDNN has quick bf16 gradients for one kind of depthwise convolution. Others take up to 25 times as long."""
-    is_depthwise = isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels > 1
-    return is_depthwise and (layer.kernel_size, layer.stride) != ((3, 3), (1, 1))
+    if not isinstance(layer, nn.Conv2d):
+        return False
+    return layer.groups == layer.in_channels > 1 and (layer.kernel_size, layer.stride) != ((3, 3), (1, 1))
 
 
 def _into_fp32(layer: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
