@@ -19,15 +19,14 @@ from tests.spotted import write_spotted
 from tests.support import ROOT, read_csv, run
 
 TINY = {"val_share": 0, "batch_size": 4, "crop_px": 96, "augmentation": "narrow"}
-# Over the shipped encoder, a feature pyramid does not carry over from such small crops to a whole photo.
-PYRAMID = {"steps": 150, "pretrained": "published"}
+# From smaller crops, or over the shipped encoder, a feature pyramid misses lesions far from a whole photo's edges.
+PYRAMID = {"steps": 150, "pretrained": "published", "crop_px": 160, "batch_size": 2}
 # What each needs beyond TINY to overfit.
 RECIPES = {
     "unet": {"arch": "unet", "steps": 200, "learning_rate": 0.01},
     # With no skips, SegNet leans on a wide view, which crops of 96 pixels do not teach.
     "segnet": {"arch": "segnet", "steps": 220, "learning_rate": 0.008, "crop_px": 192, "design": {"leaf_span_px": 448}},
-    # From crops of 96 pixels alone, it is unsure of lesions far from the picture's edge.
-    "mask-rcnn": {"arch": "mask-rcnn", **PYRAMID, "crop_px": 160, "batch_size": 2},
+    "mask-rcnn": {"arch": "mask-rcnn", **PYRAMID},
     "faster-rcnn": {"arch": "faster-rcnn", **PYRAMID},
     "ssd": {"arch": "ssd", **PYRAMID},
     "yolo": {"arch": "yolo", "steps": 150, "design": {"encoder": "mobilenetv4_conv_small", "head_channels": 40}},
