@@ -90,7 +90,7 @@ def test_a_killed_search_carries_on_to_the_same_model(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("arch", ["unet", "ssd"])
 def test_lesion_models_search_on_check_photos_and_save_the_winning_plan(tmp_path, arch):
-    (tmp_path / "small.yaml").write_text("crop_px: 64\nbatch_size: 2\ndesign: {overview_span_px: 96, leaf_span_px: 96}")
+    (tmp_path / "small.yaml").write_text("crop_px: 128\nbatch_size: 4")  # from less, batch statistics are wild
     options = ["--arch", arch, "--search", 2, "--steps", 4, "--augment", "pca", "--config", tmp_path / "small.yaml"]
     assert run("train", EXAMPLE / "labels.json", *options, "-o", tmp_path / "m") == 0
     training, plan = read_card(tmp_path / "m").training, config_of(read_settings(tmp_path / "m/config.yaml", {}))

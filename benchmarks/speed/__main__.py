@@ -143,7 +143,7 @@ def architectures() -> None:
         model, data = options.work / "models" / name, options.shared / "data/field"
         if not model.exists():
             files = data / "val.json", "--config", recipe
-            once("-m", "lesionkit", "train", *files, "--arch", name, "--steps", 100, "-o", model)
+            once("-m", "lesionkit", "train", *files, "--arch", name, "--steps", 60, "-o", model)
         training = json.loads((model / "card.json").read_text())["training"]
         rate = training["steps"] * training["batch_size"] / training["seconds"]
         timing = ours("severity", made("photos", 10, 12, "jpg"), "--model", model)

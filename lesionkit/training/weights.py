@@ -23,7 +23,7 @@ from lesionkit.roles import LEAF
 from lesionkit.segment.segnet import SegNet
 from lesionkit.training.foreign_weights import load_fitting
 
-MAX_EXPORT_ERROR = 0.01  # in probability; rounding alone gives 0.003 in a network that has hardly learned
+MAX_EXPORT_ERROR = 0.002  # in probability
 
 
 class TorchNetwork:
